@@ -1,0 +1,116 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { delimiter, dirname, join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { catalogue } from "./catalogue.ts";
+import { type LiveProcess, processesWith } from "./processes.ts";
+
+export interface SandboxOptions {
+  model: { url: string };
+  /** Replaces the default settings key by key. */
+  settings?: Record<string, unknown>;
+  /** Text by path, as for `write`. */
+  files?: Record<string, string>;
+  /** Makes the project a repository with `files` committed. */
+  git?: boolean;
+}
+
+export interface Sandbox {
+  root: string;
+  home: string;
+  agentDir: string;
+  project: string;
+  tmp: string;
+  env: Record<string, string>;
+  /** Writes to a path that is absolute or relative to the project, and returns the absolute one. */
+  write(path: string, text: string): string;
+  /** The names in `tmp`, without Pi's caches. */
+  tempFiles(): string[];
+  /** What still runs of all that was started in this sandbox, orphans included. Linux only. */
+  processes(): LiveProcess[];
+  remove(): Promise<void>;
+}
+
+const defaultSettings = {
+  defaultProvider: "anth",
+  defaultModel: "main",
+  retry: { baseDelayMs: 1, maxAgentDelayMs: 10 },
+};
+
+// Pi keeps transpiled extensions and V8 bytecode under TMPDIR. A user's are warm, so sandboxes share theirs.
+const caches = ["jiti", "node-compile-cache"];
+const cacheRoot = resolve(import.meta.dirname, "../../node_modules/.cache/pi-dede");
+
+export async function createSandbox({ model, settings, files = {}, git }: SandboxOptions): Promise<Sandbox> {
+  const root = realpathSync(mkdtempSync(join(tmpdir(), "dede-")));
+  const home = join(root, "home");
+  const agentDir = join(home, ".pi", "agent");
+  const project = join(root, "project");
+  const tmp = join(root, "tmp");
+  const env = { PATH: searchPath(), HOME: home, TMPDIR: tmp, PI_OFFLINE: "1", LANG: "C.UTF-8" };
+
+  const sandbox: Sandbox = {
+    root,
+    home,
+    agentDir,
+    project,
+    tmp,
+    env,
+    write(path, text) {
+      const file = resolve(project, path);
+      mkdirSync(dirname(file), { recursive: true });
+      writeFileSync(file, text);
+      return file;
+    },
+    tempFiles: () => readdirSync(tmp).filter((name) => !caches.includes(name)),
+    processes: () => processesWith([`HOME=${home}`, `TMPDIR=${tmp}`]),
+    async remove() {
+      if (process.platform === "linux") await killAll(sandbox);
+      await rm(root, { recursive: true, force: true, maxRetries: 3 });
+    },
+  };
+
+  mkdirSync(project);
+  mkdirSync(tmp);
+  for (const name of caches) {
+    mkdirSync(join(cacheRoot, name), { recursive: true });
+    symlinkSync(join(cacheRoot, name), join(tmp, name), "junction");
+  }
+  sandbox.write(join(agentDir, "models.json"), JSON.stringify(catalogue(model.url), null, 2));
+  sandbox.write(join(agentDir, "settings.json"), JSON.stringify({ ...defaultSettings, ...settings }, null, 2));
+  for (const [path, text] of Object.entries(files)) sandbox.write(path, text);
+  if (git) commitProject(sandbox);
+  return sandbox;
+}
+
+function searchPath(): string {
+  const ours = process.env.PATH?.split(delimiter) ?? [];
+  const tools = ["rg", "fd", "git", "tmux", "zellij"];
+  const folders = tools.map((tool) => ours.find((folder) => existsSync(join(folder, tool))));
+  // Our own order is kept, so that one tool's folder does not shadow another tool with an older copy.
+  const needed = ours.filter((folder) => folders.includes(folder));
+  return [...new Set([dirname(process.execPath), ...needed, "/usr/bin", "/bin"])].join(delimiter);
+}
+
+function commitProject({ write, home, project, env }: Sandbox) {
+  write(join(home, ".gitconfig"), "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n");
+  for (const args of [["init"], ["add", "--all"], ["commit", "--allow-empty", "--message", "Start"]]) {
+    execFileSync("git", args, { cwd: project, env, stdio: "pipe" });
+  }
+}
+
+async function killAll({ processes }: Sandbox) {
+  // One may start another between the listing and the signal, and there is no event for a stranger's exit.
+  for (let live = processes(); live.length > 0; live = processes()) {
+    for (const { pid } of live) {
+      try {
+        process.kill(pid, "SIGKILL");
+      } catch (error) {
+        if ((error as NodeJS.ErrnoException).code !== "ESRCH") throw error;
+      }
+    }
+    await sleep(5);
+  }
+}

@@ -1,0 +1,129 @@
+import { describe, expect, onTestFinished, test } from "vitest";
+import { providers } from "../scripts/harness/catalogue.ts";
+import { type Script, type ScriptedModel, startModel } from "../scripts/harness/model.ts";
+import { type Pi, type PiEvent, runPi, startPi } from "../scripts/harness/pi.ts";
+import { createSandbox } from "../scripts/harness/sandbox.ts";
+
+const never = new Promise<never>(() => {});
+
+async function setUp(script: Script) {
+  const model = await startModel(script);
+  onTestFinished(() => model.close());
+  const files = { "a.txt": "alpha", "b.txt": "beta" };
+  // Otherwise Pi answers a length stop by compacting and asking again.
+  const sandbox = await createSandbox({ model, files, git: true, settings: { compaction: { enabled: false } } });
+  onTestFinished(() => sandbox.remove());
+  return { model, sandbox };
+}
+
+function lastAnswer(events: PiEvent[]) {
+  const messages = events.flatMap((event) => (event.type === "message_end" ? [event.message] : []));
+  return messages.findLast((message) => message.role === "assistant");
+}
+
+async function expectSameTotals(model: ScriptedModel, pi: Pi) {
+  const { tokens, cost } = await pi.stats();
+  expect(cost).toBeGreaterThan(0);
+  expect(model.billed).toEqual({ ...tokens, cost: expect.closeTo(cost, 10) });
+}
+
+describe.each(Object.entries(providers))("the scripted model as %s", (provider, api) => {
+  async function start(script: Script) {
+    const { model, sandbox } = await setUp(script);
+    return { model, pi: await startPi(sandbox, { extensions: [], args: ["--model", `${provider}/main`] }) };
+  }
+
+  test("carries text, signed thinking and parallel calls, on every model", async () => {
+    const calls = [
+      { id: "one", name: "read", args: { path: "a.txt" } },
+      { id: "two", name: "read", args: { path: "b.txt" } },
+    ];
+    const { model, pi } = await start(({ toolResults }) =>
+      toolResults.length === 0
+        ? { thinking: "hmm", text: "Reading.", calls, streamMs: 20, usage: { cacheRead: 70, cacheWrite: 11 } }
+        : toolResults.map(({ text }) => text).join("\u2028"),
+    );
+
+    const events = await pi.prompt("Read both");
+
+    expect(lastAnswer(events)).toMatchObject({ stopReason: "stop", content: [{ text: "alpha\u2028beta" }] });
+    const second = await model.waitFor(({ toolResults }) => toolResults.length > 0);
+    expect(second).toMatchObject({
+      api,
+      model: "main",
+      lastUser: "Read both",
+      tools: expect.arrayContaining(["read"]),
+    });
+    expect(second.system).toContain("coding");
+    expect(second.messages).toMatchObject([
+      { role: "user", text: "Read both" },
+      { role: "assistant", text: "Reading.", toolCalls: calls },
+      { role: "tool", text: "alpha", toolCallId: "one" },
+      { role: "tool", text: "beta", toolCallId: "two" },
+    ]);
+    expect(JSON.stringify(second.body)).toContain(`signed-${btoa("hmm")}`);
+
+    model.script = (request) => `${request.model}: ${request.lastUser}`;
+    const { models } = await pi.send({ type: "get_available_models" });
+    for (const { id } of models.filter((candidate) => candidate.provider === provider)) {
+      await pi.send({ type: "set_model", provider, modelId: id });
+      expect(lastAnswer(await pi.prompt("Hello"))).toMatchObject({ content: [{ text: `${id}: Hello` }] });
+    }
+    await expectSameTotals(model, pi);
+  });
+
+  test("cuts, fails, pauses and stalls, and bills only what Pi saw", async () => {
+    const { model, pi } = await start(() => ({ text: "Cut", stop: "length" }));
+    expect(lastAnswer(await pi.prompt("Long"))).toMatchObject({ stopReason: "length" });
+
+    model.script = () => ({ error: { status: 400, message: "No such thing" } });
+    expect(lastAnswer(await pi.prompt("Bad"))?.errorMessage).toContain("No such thing");
+
+    model.script = () => {
+      model.script = () => "Recovered";
+      return { error: { status: 500, message: "Try again" } };
+    };
+    expect(lastAnswer(await pi.prompt("Flaky"))).toMatchObject({ content: [{ text: "Recovered" }] });
+
+    model.script = () => ({ text: "Half and the rest", pause: { after: "Half", until: never } });
+    const paused = pi.prompt("Pause");
+    await pi.waitFor((event) => event.type === "message_update" && event.assistantMessageEvent.type === "text_delta");
+    await pi.abort();
+    expect(lastAnswer(await paused)).toMatchObject({ stopReason: "aborted", content: [{ text: "Half" }] });
+
+    model.script = () => never;
+    const stalled = pi.prompt("Stall");
+    const request = await model.waitFor(({ lastUser }) => lastUser === "Stall");
+    await pi.abort();
+    await Promise.all([stalled, request.closed]);
+
+    await expectSameTotals(model, pi);
+    expect(await pi.stop()).toEqual({ exitCode: 0, signal: null });
+  });
+});
+
+test.runIf(process.platform === "linux")("a sandbox finds Pi and its orphans, and ends them", async () => {
+  const { sandbox } = await setUp(() => "Unused");
+  const pi = await startPi(sandbox, { extensions: [] });
+  const { output } = await pi.send({ type: "bash", command: "sleep 600 >/dev/null 2>&1 & echo $!" });
+  expect(new Set(sandbox.processes().map(({ pid }) => pid))).toEqual(new Set([pi.pid, Number(output)]));
+
+  pi.kill("SIGKILL");
+  await expect(pi.waitFor(() => false)).rejects.toThrow("Pi exited (SIGKILL)");
+  expect(sandbox.processes()).toEqual([{ pid: Number(output), command: "sleep 600" }]);
+
+  await sandbox.remove();
+  expect(sandbox.processes()).toEqual([]);
+});
+
+test("a one-shot Pi prints the answer and leaves no temporary file", async () => {
+  const { sandbox } = await setUp(({ lastUser }) => `You said ${lastUser}`);
+  expect(await runPi(sandbox, ["-p", "hello"])).toEqual({ stdout: "You said hello\n", stderr: "", exitCode: 0 });
+  expect(sandbox.tempFiles()).toEqual([]);
+});
+
+test("a Pi that cannot start says why", async () => {
+  const { sandbox } = await setUp(() => "Unused");
+  const broken = sandbox.write("broken.js", 'throw new Error("Broken on purpose");');
+  await expect(startPi(sandbox, { extensions: [broken] })).rejects.toThrow("Broken on purpose");
+});
