@@ -1,0 +1,41 @@
+import type { ChildProcess } from "node:child_process";
+import { within } from "../turn/deadline.ts";
+import { canFindProgram } from "./programs.ts";
+
+const STEP_MS = 1000;
+const WINDOWS = process.platform === "win32";
+
+const isRunning = (child: ChildProcess): boolean => child.exitCode === null && child.signalCode === null;
+
+/** Reaches descendants in other process groups, which can be found only while the root lives. */
+async function killDescendants(child: ChildProcess, pid: number): Promise<void> {
+  // Without the program that it lists processes with, tree-kill throws where nothing can catch it.
+  if (!WINDOWS && !canFindProgram(process.platform === "darwin" ? "pgrep" : "ps")) return;
+  const { default: treeKill } = await import("tree-kill");
+  if (isRunning(child)) await new Promise((resolve) => treeKill(pid, "SIGKILL", resolve));
+}
+
+/** Ends a child that leads its own process group. It never rejects. */
+export async function endProcessTree(child: ChildProcess, how: "politely" | "outright"): Promise<void> {
+  const { pid } = child;
+  if (pid !== undefined && isRunning(child)) {
+    // Not "close", which waits for any descendant that holds the pipes.
+    const exit = new Promise((resolve) => child.once("exit", resolve));
+    // A broken pipe or a refused signal arrives as an event, and an unheard one would end this process.
+    for (const emitter of [child, child.stdin]) emitter?.on("error", () => {});
+    if (how === "politely") {
+      child.stdin?.end();
+      // On Windows SIGTERM would end the root alone, and with it the only way to find the rest.
+      if (!(await within(STEP_MS, exit)) && !WINDOWS && child.kill("SIGTERM")) await within(STEP_MS, exit);
+    }
+    if (isRunning(child) && (how === "politely" || WINDOWS)) await within(2 * STEP_MS, killDescendants(child, pid));
+    if (isRunning(child)) child.kill("SIGKILL");
+    try {
+      if (!WINDOWS) process.kill(-pid, "SIGKILL");
+    } catch {
+      // The group is empty already.
+    }
+    await within(STEP_MS, exit);
+  }
+  for (const pipe of child.stdio ?? []) pipe?.destroy();
+}
