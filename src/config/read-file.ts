@@ -1,5 +1,5 @@
 import { readFile, stat } from "node:fs/promises";
-import { parse, printParseErrorCode, visit } from "jsonc-parser";
+import { type ParseErrorCode, parse, printParseErrorCode, visit } from "jsonc-parser";
 import { messageOf } from "../contract/text.ts";
 import { type ConfigFile, configSchema, shownKey } from "./schema.ts";
 
@@ -12,6 +12,12 @@ async function readText(path: string): Promise<string> {
   if (!stats.isFile()) throw new Error("not a regular file");
   if (stats.size > MAX_KIB * 1024) throw new Error(`larger than ${MAX_KIB} KiB`);
   return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(path));
+}
+
+function causeOf(code: ParseErrorCode, text: string, offset: number): string {
+  if (/^[\]}]/.test(text.slice(offset)) && text.slice(0, offset).trimEnd().endsWith(",")) return "trailing comma";
+  const name = printParseErrorCode(code);
+  return name === "InvalidCommentToken" ? "comments are not allowed" : name.replace(/\B[A-Z]/g, " $&").toLowerCase();
 }
 
 /** The first place where the text is not JSON, or where parsing would drop a value in silence. */
@@ -31,9 +37,8 @@ function syntaxFault(text: string): string | undefined {
         if (openObjects.at(-1)?.has(key)) note(line, column, `duplicate key "${shownKey(key)}"`);
         openObjects.at(-1)?.add(key);
       },
-      onError(code, _offset, _length, line, column) {
-        const cause = printParseErrorCode(code).replace(/\B[A-Z]/g, " $&");
-        note(line, column, `not valid JSON (${cause.toLowerCase()})`);
+      onError(code, offset, _length, line, column) {
+        if (!fault) note(line, column, `not valid JSON (${causeOf(code, text, offset)})`);
       },
     },
     { disallowComments: true },
