@@ -1,0 +1,20 @@
+import { oneLine } from "../contract/text.ts";
+
+/** A tool call as a person would say it: `read src/a.ts`, `bash npm test`. */
+export function describeToolCall(name: string, args: Record<string, unknown>): string {
+  const named = [args.command, args.pattern, args.path].filter((value) => typeof value === "string");
+  return oneLine([name, ...named].join(" "), 300);
+}
+
+/** Providers wrap their sentence in JSON, as in `400 {"error":{"message":"..."}}`. */
+export function providerSentence(error: string): string {
+  const start = error.indexOf("{");
+  try {
+    const body = JSON.parse(error.slice(start, error.lastIndexOf("}") + 1));
+    const sentence: unknown = body.error?.message ?? body.message ?? body.error ?? body.detail;
+    if (typeof sentence === "string") return `${error.slice(0, start)}${sentence}`;
+  } catch {
+    // It was not JSON, so it is a sentence already.
+  }
+  return error || "no reason given";
+}
