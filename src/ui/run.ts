@@ -1,0 +1,117 @@
+import type { ImageContent, TextContent } from "@earendil-works/pi-ai";
+import type { MessageRenderOptions, Theme, ThemeColor, ToolRenderResultOptions } from "@earendil-works/pi-coding-agent";
+import { Box, type Component } from "@earendil-works/pi-tui";
+import { formatCost, formatDuration } from "../contract/figures.ts";
+import { isLive, type LaneResult, type RunDetails } from "../contract/result.ts";
+import { counted, oneLine } from "../contract/text.ts";
+import { sumUsage } from "../contract/usage.ts";
+import { DOT, indented, inline, lines, markdown, statusColor, statusWord, wrapped } from "./blocks.ts";
+import type { RowState } from "./call.ts";
+import { assignmentOf, headings, laneBrief, laneDetail, latest, progress } from "./lane.ts";
+
+type Keys = Pick<MessageRenderOptions, "keyHint">;
+type Output = { content: string | (TextContent | ImageContent)[]; details?: unknown };
+type View = { theme: Theme; expanded: boolean; keys: Keys };
+
+const COLLAPSED_TEXT_ROWS = 6;
+const RECENT_CALLS = 4;
+const OUTCOMES = ["succeeded", "failed", "timed_out", "cancelled", "running", "queued"] as const;
+
+function runOf({ details }: Output): RunDetails | undefined {
+  const { results } = Object(details);
+  return Array.isArray(results) && results.length > 0 ? (details as RunDetails) : undefined;
+}
+
+const costOf = ({ results }: RunDetails): string => formatCost(sumUsage(results.map(({ usage }) => usage)).cost.total);
+const totals = (run: RunDetails, theme: Theme): string =>
+  theme.fg("dim", formatDuration(run.durationMs) + DOT + costOf(run));
+const joined = (theme: Theme, parts: string[]): string => parts.filter(Boolean).join(theme.fg("dim", DOT));
+
+function steeringHint({ results }: RunDetails, theme: Theme): string {
+  const [only, other] = results.filter(isLive);
+  return theme.fg("dim", `/dede read|send|stop ${only && !other ? oneLine(only.id, 40) : "<id>"}`);
+}
+
+function laneRows(run: RunDetails, view: View, width: number, body: (lane: LaneResult) => string[]): string[] {
+  const tops = headings(run.results.map(assignmentOf), view.theme, width, view.expanded);
+  return run.results.flatMap((lane, index) => ["", ...(tops[index] ?? []), ...indented(body(lane))]);
+}
+
+/** Every lane takes the same rows whatever its state, so the transcript does not jump. */
+function runningRows(run: RunDetails, view: View, width: number): string[] {
+  const { theme, expanded, keys } = view;
+  const count = (status: string): number => run.results.filter((lane) => lane.status === status).length;
+  const [running, queued] = [count("running"), count("queued")];
+  const counts = [`${run.results.length - running - queued} done`, `${running} running`, `${queued} queued`];
+  const recent = ({ activity }: LaneResult): string[] =>
+    Array.from({ length: expanded ? RECENT_CALLS : 0 }, (_, index) => {
+      const call = activity.slice(-RECENT_CALLS)[index];
+      return call ? theme.fg("dim", `› ${inline(call)}`) : "";
+    });
+  return [
+    joined(theme, [theme.fg("muted", counts.join(DOT)), totals(run, theme)]),
+    ...laneRows(run, view, width, (lane) => [latest(lane, theme), progress(lane, theme, width), ...recent(lane)]),
+    "",
+    joined(theme, [keys.keyHint("app.interrupt", "to cancel"), steeringHint(run, theme)]),
+  ];
+}
+
+function resultRows(run: RunDetails, view: View, width: number): string[] {
+  const { theme, expanded, keys } = view;
+  const counts = OUTCOMES.map((status) => {
+    const { length } = run.results.filter((lane) => lane.status === status);
+    return length > 0 ? theme.fg(statusColor(status), `${length} ${statusWord(status)}`) : "";
+  });
+  const started = run.status === "running";
+  const hints = [
+    started ? steeringHint(run, theme) : "",
+    expanded ? "" : keys.keyHint("app.tools.expand", "to expand"),
+  ];
+  const inner = width - 2;
+  const body = (lane: LaneResult): string[] =>
+    expanded ? laneDetail(lane, theme, inner, markdown(theme)(lane.finalText, inner)) : laneBrief(lane, theme, inner);
+  return [
+    // A start stays in the transcript, where "running" would soon be untrue.
+    started
+      ? theme.fg("muted", `${counted(run.results.filter(isLive).length, "lane")} sent to the background`)
+      : joined(theme, [...counts, totals(run, theme)]),
+    ...laneRows(run, view, width, body),
+    ...(hints.some(Boolean) ? ["", joined(theme, hints)] : []),
+  ];
+}
+
+function textRows({ content }: Output, color: ThemeColor, { theme, expanded, keys }: View, width: number): string[] {
+  const parts =
+    typeof content === "string" ? [content] : content.map((part) => (part.type === "text" ? part.text : ""));
+  const rows = wrapped(theme, color, parts.join("\n").trim(), width);
+  if (expanded || rows.length <= COLLAPSED_TEXT_ROWS + 1) return rows;
+  const more = theme.fg("dim", `… ${counted(rows.length - COLLAPSED_TEXT_ROWS, "more line")}`);
+  return [...rows.slice(0, COLLAPSED_TEXT_ROWS), joined(theme, [more, keys.keyHint("app.tools.expand", "to expand")])];
+}
+
+export function renderResult(
+  result: Output,
+  { expanded, isPartial }: ToolRenderResultOptions,
+  theme: Theme,
+  context: Keys & { state: RowState; isError: boolean },
+): Component {
+  const run = runOf(result);
+  const view = { theme, expanded, keys: context };
+  context.state.lanesShown = run !== undefined;
+  if (!run) return lines((width) => ["", ...textRows(result, context.isError ? "error" : "toolOutput", view, width)]);
+  return lines((width) => (isPartial ? runningRows : resultRows)(run, view, width));
+}
+
+export function renderDelivery(message: Output, options: MessageRenderOptions, theme: Theme): Component {
+  const run = runOf(message);
+  const view = { theme, expanded: options.expanded, keys: options };
+  const box = new Box(options.outputPad, 1, (text) => theme.bg("customMessageBg", text));
+  box.addChild(
+    lines((width) => [
+      theme.fg("customMessageLabel", theme.bold("delegate")) + theme.fg("muted", " from the background"),
+      ...(run ? resultRows(run, view, width) : textRows(message, "customMessageText", view, width)),
+    ]),
+  );
+  // The box's padding alone can be wider than the terminal.
+  return lines((width) => box.render(width));
+}
