@@ -1,0 +1,82 @@
+import { formatCost, formatDuration, formatTokens } from "../contract/figures.ts";
+import { WHOLE_SUMMARY } from "../contract/limits.ts";
+import { counted, messageOf, oneLine } from "../contract/text.ts";
+import { sumUsage } from "../contract/usage.ts";
+import { quoteWithin, type Room, sizeOf } from "../report/quote.ts";
+import type { AgentState, WorkflowState } from "./state.ts";
+
+/** Saves text privately and returns its path. May throw. */
+type SaveText = (text: string) => string;
+
+const SECTION: Room = { bytes: 1500, lines: 20 };
+/** Kept free for a heading and for the line that gives the path. */
+const RESERVED: Room = { bytes: 1200, lines: 4 };
+const LOG_LINES = 5;
+
+function headline({ status, durationMs, agents, failed, usageByModel, budget }: WorkflowState): string {
+  const usage = sumUsage(Object.values(usageByModel));
+  const cancelled = agents.filter((agent) => agent.status === "cancelled").length;
+  const counts = `${counted(agents.length, "agent")}, ${failed} failed${cancelled ? `, ${cancelled} cancelled` : ""}`;
+  const tokens = `${formatTokens(usage.output)} output tokens`;
+  const spent = budget !== undefined && usage.output >= budget ? ` The budget of ${budget} is spent.` : "";
+  return `Workflow ${status} after ${formatDuration(durationMs)}: ${counts}; ${formatCost(usage.cost.total)}, ${tokens}.${spent}`;
+}
+
+function section(heading: string, text: string): string[] {
+  const { quoted, cut } = quoteWithin(text, SECTION);
+  return text === "" ? [] : [heading, cut ? `${quoted}…` : quoted];
+}
+
+function wherePut(whole: string, saveText: SaveText): string {
+  try {
+    return `Cut. The whole text is in ${oneLine(saveText(whole), 1000)}`;
+  } catch (error) {
+    return `Cut, and the whole text could not be saved: ${oneLine(messageOf(error))}`;
+  }
+}
+
+/** Shows as much of each text as its even share of the room holds. */
+function excerpts(texts: string[], room: Room, saveText: SaveText): string[] {
+  const whole = texts.join("\n\n");
+  const together = quoteWithin(whole, room);
+  if (!together.cut) return [together.quoted];
+  const share = { bytes: Math.floor(room.bytes / texts.length) - 1, lines: Math.floor(room.lines / texts.length) };
+  return [...texts.map((text) => quoteWithin(text, share).quoted), wherePut(whole, saveText)];
+}
+
+const caption = ({ label, status, sessionId }: AgentState): string =>
+  `[${label}: ${status}${sessionId ? `, session ${sessionId}` : ""}]`;
+
+/** The one result that the model sees. Everything that a script or a child wrote is quoted. */
+export function summariseWorkflow(state: WorkflowState, saveText: SaveText): string {
+  const { agents, error, whole } = state;
+  const place = error?.script ? " of a workflow that it called" : "";
+  const unanswered = [
+    ...agents.filter(({ status }) => status === "failed" || status === "timed_out"),
+    ...agents.filter(({ status }) => status === "cancelled"),
+  ];
+  const top = [
+    headline(state),
+    quoteWithin(state.name, SECTION).quoted,
+    ...section(
+      error?.line ? `Error at line ${error.line}${place}:` : "Error:",
+      error ? `${error.script ? `${error.script}: ` : ""}${error.message || "(no message)"}` : "",
+    ),
+    ...section("Agents that gave null:", unanswered.map((a) => `${caption(a)} ${a.errorMessage ?? ""}`).join("\n")),
+    ...section("Latest log lines:", state.log.slice(-LOG_LINES).join("\n")),
+  ];
+  const used = sizeOf(top.join("\n"));
+  const room = {
+    bytes: WHOLE_SUMMARY.bytes - RESERVED.bytes - used.bytes,
+    lines: WHOLE_SUMMARY.lines - RESERVED.lines - used.lines,
+  };
+  const value = whole?.value ?? state.value;
+  if (value) return [...top, "Returned value:", ...excerpts([value], room, saveText)].join("\n");
+
+  const answers = agents.flatMap((agent, index) => {
+    const answer = whole?.answers[index] ?? agent.answer;
+    return answer === "" ? [] : [`${caption(agent)}\n${answer}`];
+  });
+  if (answers.length === 0) return [...top, "No value was returned."].join("\n");
+  return [...top, "No value was returned. The agents' answers:", ...excerpts(answers, room, saveText)].join("\n");
+}
