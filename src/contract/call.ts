@@ -4,6 +4,9 @@ import { MAX_LANES, TURN_SECONDS } from "./limits.ts";
 import { CONTEXT_MODES, PROFILE_NAMES, RUNTIMES, THINKING_LEVELS, TOOL_NAMES, TOOL_PRESETS } from "./profiles.ts";
 
 export const DELEGATE_TOOL = "dede_delegate";
+export const AGENTS_TOOL = "dede_agents";
+export const WORKFLOW_TOOL = "dede_workflow";
+export const ROUTER_FLAG = "dede-router";
 
 const text = (description: string) => Type.Optional(Type.String({ description }));
 const seconds = Type.Optional(Type.Integer({ minimum: TURN_SECONDS.min, maximum: TURN_SECONDS.max }));

@@ -7,6 +7,10 @@ export type Environment = Record<string, string>;
 export const CHILD_VARIABLE = "PI_DEDE_CHILD";
 /** Names a child's private folder, and marks every process that descends from that child. */
 export const FOLDER_VARIABLE = "PI_DEDE_FOLDER";
+/** Names a pane's lasting folder. */
+export const PANE_VARIABLE = "PI_DEDE_PANE";
+/** Tells a child that its master is not offline. */
+export const ONLINE_VARIABLE = "PI_DEDE_ONLINE";
 
 const anyOf = (...names: string[]): RegExp => new RegExp(`^(${names.join("|")})$`, "i");
 

@@ -167,3 +167,9 @@ export function repairCall(raw: unknown): Call {
   nameLanes(call.agents);
   return repair.faults.length > 0 ? { ...call, faults: repair.faults } : call;
 }
+
+/** For the simpler tools: drops the optional fields that a model filled with nothing. */
+export function withoutBlanks<Request>(raw: unknown): Request {
+  const fields = Object.entries(Object(unwrapJson(raw))).filter(([key, value]) => !isAbsent(key, value, undefined));
+  return Object.fromEntries(fields) as Request;
+}

@@ -53,6 +53,7 @@ export const LaneHeading = Type.Object({
   /** Set for background and pane children. */
   handle: text,
   attachCommand: text,
+  duty: text,
 });
 export type LaneHeading = Static<typeof LaneHeading>;
 
@@ -68,6 +69,23 @@ export const LaneResult = Type.Object({
 });
 export type LaneResult = Static<typeof LaneResult>;
 
+/** The part of a result that Pi describes to the model for its codemode scripts, which receive all of it. */
+export const ScriptResult = Type.Object({
+  status: Type.String(),
+  results: Type.Array(
+    Type.Pick(LaneResult, [
+      "id",
+      "status",
+      "finalText",
+      "errorMessage",
+      "artifactPath",
+      "handle",
+      "continuationHandle",
+      "resumeHandle",
+    ]),
+  ),
+});
+
 export interface RunDetails {
   version: 2;
   runId: string;
@@ -77,6 +95,9 @@ export interface RunDetails {
   /** The background results that this message or tool result is the receipt for. */
   deliveryIds?: string[];
 }
+
+/** The custom type of the message that delivers background results. */
+export const RESULT_MESSAGE = "dede-result";
 
 export const isLive = ({ status }: { status: string }): boolean => status === "queued" || status === "running";
 

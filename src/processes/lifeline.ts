@@ -4,6 +4,7 @@ import { readFile, rm } from "node:fs/promises";
 import type { Socket } from "node:net";
 import { join } from "node:path";
 import { CHILD_VARIABLE, FOLDER_VARIABLE } from "../contract/environment.ts";
+import { shellWord } from "../contract/text.ts";
 import { within } from "../turn/deadline.ts";
 
 /** Bounds the wait for a watchdog that is stuck on a dead file system. It carries on alone after that. */
@@ -78,9 +79,8 @@ export function startLifeline(folder: string, childPid: number): { cut(): Promis
 
 /** Goes before a shell command, on its first line, to mark its processes and record their group for the watchdog. */
 export function shellPrefix(folder: string): string {
-  const quoted = `'${folder.replaceAll("'", "'\\''")}'`;
   const record = `true 2>/dev/null >"$${FOLDER_VARIABLE}/group-$$" || true`;
-  return `export ${CHILD_VARIABLE}=1 ${FOLDER_VARIABLE}=${quoted}; ${record}; `;
+  return `export ${CHILD_VARIABLE}=1 ${FOLDER_VARIABLE}=${shellWord(folder)}; ${record}; `;
 }
 
 function groupExists(id: number): boolean {

@@ -25,3 +25,6 @@ export interface Child {
   takeUnread(): Promise<string[]>;
   abort(): Promise<void>;
 }
+
+/** Pi starts no run for such a task, so no event would ever come. */
+export const TASK_INTERCEPTED = "An extension in the child took the task as its own input, so the model never saw it.";

@@ -8,7 +8,7 @@ import { describeToolCall, providerSentence } from "./wording.ts";
 
 type EventOf<Type> = Extract<ChildEvent, { type: Type }>;
 
-const ACTIVITY_KEPT = 30;
+export const ACTIVITY_KEPT = 30;
 const DIALOGS_KEPT = 5;
 
 export function emptyReport(model: string, status: LaneStatus): TurnReport {
@@ -111,12 +111,12 @@ export class Fold {
   }
 
   progress(): TurnReport {
-    return { ...this.#facts, filesTouched: [...this.#files], durationMs: Date.now() - this.#startedAt };
+    const finalText = [...this.#answers, this.#streaming || this.#partial].filter(Boolean).join("\n\n");
+    return { ...this.#facts, finalText, filesTouched: [...this.#files], durationMs: Date.now() - this.#startedAt };
   }
 
   report(status: LaneStatus): TurnReport {
     const { doing: _, ...facts } = this.progress();
-    const finalText = [...this.#answers, this.#streaming.trim() || this.#partial].filter(Boolean).join("\n\n");
-    return { ...facts, status, finalText };
+    return { ...facts, status, finalText: facts.finalText.trim() };
   }
 }

@@ -65,7 +65,7 @@ export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEve
     if (event.type === "settled" && event.aborted)
       end(
         plan.attended
-          ? { kind: "cancelled", cause: "A person stopped this turn in the pane." }
+          ? { kind: "cancelled", cause: "The turn was stopped in the pane, or the pane was closed." }
           : { kind: "failed", cause: "The child's run was aborted, and not by the master." },
       );
     if (event.type === "settled") void settle();

@@ -1,0 +1,110 @@
+import { createHash } from "node:crypto";
+import { join } from "node:path";
+import type { AgentMessage } from "@earendil-works/pi-agent-core";
+import type { AssistantMessage } from "@earendil-works/pi-ai";
+import {
+  type AgentSession,
+  type ExtensionAPI,
+  type ExtensionContext,
+  getAgentDir,
+  hasTrustRequiringProjectResources,
+  ProjectTrustStore,
+  parseArgs,
+} from "@earendil-works/pi-coding-agent";
+import { plainText } from "../contract/text.ts";
+import { sessionOf, wrapHook } from "./agent-session.ts";
+
+/** The master's request as it left, and the reply to it so far. */
+export interface MasterRequest {
+  messages: AgentMessage[];
+  payload?: unknown;
+  reply?: AssistantMessage;
+}
+
+/** The Pi session that delegates. It only watches: nothing here changes what the master sends. */
+export class Master {
+  readonly pi: ExtensionAPI;
+  readonly ctx: ExtensionContext;
+  readonly session: AgentSession;
+  readonly cwd: string;
+  readonly agentDir = getAgentDir();
+  readonly args = parseArgs(process.argv.slice(2));
+  /** Absent between runs. */
+  request: MasterRequest | undefined;
+  /** Settles when no in-process child is loading extensions. */
+  extensionLoads: Promise<void> = Promise.resolve();
+  readonly #life = new AbortController();
+  /** Looked at once: a worker could later create such a file in a folder that nobody was asked about. */
+  readonly #wasAskedForTrust: boolean;
+
+  constructor(pi: ExtensionAPI, ctx: ExtensionContext) {
+    this.pi = pi;
+    this.ctx = ctx;
+    this.cwd = ctx.cwd;
+    this.session = sessionOf(ctx);
+    this.#wasAskedForTrust = hasTrustRequiringProjectResources(ctx.cwd);
+    this.#watchRequests();
+  }
+
+  /** Aborted when this session ends, reloads or is replaced. */
+  get ended(): AbortSignal {
+    return this.#life.signal;
+  }
+
+  end(): void {
+    this.#life.abort("Interrupted: the master's session ended.");
+  }
+
+  /** Pi also calls a folder trusted when it holds nothing that Pi protects. That is nobody's decision. */
+  get trusted(): boolean {
+    return (
+      this.ctx.isProjectTrusted() &&
+      (this.#wasAskedForTrust ||
+        this.args.projectTrustOverride === true ||
+        this.session.settingsManager.getDefaultProjectTrust() === "always" ||
+        new ProjectTrustStore(this.agentDir).get(this.cwd) === true)
+    );
+  }
+
+  /** Where this project's lock and saved children are. Nothing makes it until it is needed. */
+  get projectFolder(): string {
+    return join(this.agentDir, "dede", "projects", createHash("sha256").update(this.cwd).digest("hex").slice(0, 16));
+  }
+
+  get sessionFolder(): string {
+    return join(this.projectFolder, "sessions", this.session.sessionId);
+  }
+
+  /** Says something to the person. Pi throws if a context is used after its session. */
+  tell(text: string, level: "info" | "warning" | "error" = "info"): void {
+    if (this.ended.aborted) return;
+    if (this.ctx.hasUI) this.ctx.ui.notify(plainText(text), level);
+    else console.error(plainText(text));
+  }
+
+  activateTool(name: string): void {
+    const active = this.pi.getActiveTools();
+    if (!active.includes(name)) this.pi.setActiveTools([...active, name]);
+  }
+
+  #watchRequests(): void {
+    const { agent } = this.session;
+    wrapHook(agent, "transformContext", this.ended, (inner) => async (messages, signal) => {
+      const final = (await inner?.(messages, signal)) ?? messages;
+      // Pi goes on to push the reply onto the same array.
+      this.request = { messages: [...final] };
+      return final;
+    });
+    wrapHook(agent, "onPayload", this.ended, (inner) => async (payload, model) => {
+      const final = (await inner?.(payload, model)) ?? payload;
+      if (this.request) this.request.payload ??= final;
+      return final;
+    });
+    const unsubscribe = this.session.subscribe((event) => {
+      if (event.type === "agent_settled") this.request = undefined;
+      else if (this.request && "message" in event && event.message.role === "assistant")
+        this.request.reply = event.message;
+    });
+    this.ended.addEventListener("abort", unsubscribe);
+  }
+}

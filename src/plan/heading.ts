@@ -1,0 +1,34 @@
+import type { ProfileConfig } from "../config/load.ts";
+import type { Call, LaneRequest } from "../contract/call.ts";
+import { TURN_SECONDS } from "../contract/limits.ts";
+import type { Runtime } from "../contract/profiles.ts";
+import type { LaneHeading } from "../contract/result.ts";
+import type { Launch } from "./lane-plan.ts";
+
+/** A person may be working in a pane, so it has a deadline only when the call gives one. */
+export function turnSeconds(
+  lane: LaneRequest,
+  call: Call,
+  runtime: Runtime,
+  profile: ProfileConfig,
+): number | undefined {
+  const usual = runtime === "pane" ? undefined : (profile.timeoutSeconds ?? TURN_SECONDS.usual);
+  return lane.timeoutSeconds ?? call.timeoutSeconds ?? usual;
+}
+
+export function headingOf(
+  { id, goal, duty }: LaneRequest,
+  launch: Launch,
+  timeoutSeconds: number | undefined,
+): LaneHeading {
+  const { runtime, identity, source } = launch;
+  const { profile, model, thinking, tools, pin } = identity;
+  return {
+    ...{ id, goal, profile, runtime, model, thinking, tools, notes: [], sessionId: "", continuationIndex: 0 },
+    contextMode: pin ? "fork" : "isolated",
+    ...(pin && { inheritedTokens: pin.tokens }),
+    ...(timeoutSeconds && { timeoutSeconds }),
+    ...(duty && { duty }),
+    ...(source.kind === "existing" && { sessionId: source.session.id, sessionFile: source.session.file }),
+  };
+}

@@ -1,0 +1,44 @@
+import { briefOf } from "../child/brief.ts";
+import type { ChildSession, Identity } from "../contract/identity.ts";
+import type { Master } from "../host/master.ts";
+import type { Launch } from "../plan/lane-plan.ts";
+import { startInProcess } from "./in-process.ts";
+import { startProcess } from "./process.ts";
+import type { StartedChild } from "./runner.ts";
+import { Workspace } from "./workspace.ts";
+
+/** A child with its workspace. There is one way to start it, on a guess or on a finished plan. */
+export class LaunchedChild {
+  readonly child: StartedChild;
+  readonly #workspace: Workspace;
+
+  constructor(master: Master, launch: Launch) {
+    this.#workspace = new Workspace(master, launch);
+    try {
+      this.child = (launch.runtime === "in-process" ? startInProcess : startProcess)(master, launch, this.#workspace);
+    } catch (error) {
+      void this.#workspace.clear("discard");
+      throw error;
+    }
+  }
+
+  get session(): ChildSession {
+    return this.#workspace.session;
+  }
+
+  assign(id: string, identity: Identity): void {
+    this.child.brief({ ...briefOf(id, identity), sessionTimeMs: this.#workspace.sessionTimeMs });
+    this.#workspace.keepSession();
+  }
+
+  async stop(): Promise<void> {
+    await this.child.end("politely");
+    await this.#workspace.clear("keep");
+  }
+
+  /** Leaves no trace, unless the session was there before. */
+  async discard(): Promise<void> {
+    await this.child.end("outright");
+    await this.#workspace.clear("discard");
+  }
+}
