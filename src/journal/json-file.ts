@@ -1,0 +1,18 @@
+import { readFileSync } from "node:fs";
+import type { Static, TSchema } from "typebox";
+import { Check } from "typebox/value";
+import writeFileAtomic from "write-file-atomic";
+
+/** Undefined when the file is missing, torn or of another shape. */
+export function readJsonFile<Schema extends TSchema>(file: string, schema: Schema): Static<Schema> | undefined {
+  try {
+    const value: unknown = JSON.parse(readFileSync(file, "utf8"));
+    return Check(schema, value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function writeJsonFile(file: string, value: object): void {
+  writeFileAtomic.sync(file, JSON.stringify(value), { mode: 0o600 });
+}

@@ -1,0 +1,38 @@
+import { createHash } from "node:crypto";
+import { lstatSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Completion } from "./records.ts";
+
+type Output = NonNullable<Completion["output"]>;
+
+const SNAPSHOT_BYTES = 1024 * 1024;
+
+export const snapshotFile = (folder: string, eventId: string): string => join(folder, "outputs", `${eventId}.md`);
+const sha256Of = (bytes: Buffer): string => createHash("sha256").update(bytes).digest("hex");
+
+/** A child with a shell can reach these files, so they are looked at before they are read. */
+function readBounded(file: string): Buffer {
+  const stats = lstatSync(file);
+  if (!stats.isFile() || stats.nlink > 1) throw new Error(`${file} is a link, or not a plain file`);
+  if (stats.size > SNAPSHOT_BYTES) throw new Error(`${file} is ${stats.size} bytes; the limit is ${SNAPSHOT_BYTES}`);
+  return readFileSync(file);
+}
+
+/** Stages an answer in `output.md`, and copies it to a file that never changes. */
+export function takeSnapshot(folder: string, eventId: string, answer: string): Output {
+  const staging = join(folder, "output.md");
+  // Writing to it in place would follow a link.
+  rmSync(staging, { force: true });
+  writeFileSync(staging, answer, { mode: 0o600, flag: "wx" });
+  const bytes = readBounded(staging);
+  mkdirSync(join(folder, "outputs"), { recursive: true, mode: 0o700 });
+  writeFileSync(snapshotFile(folder, eventId), bytes, { mode: 0o600, flag: "wx" });
+  return { size: bytes.length, sha256: sha256Of(bytes) };
+}
+
+export function readSnapshot(folder: string, eventId: string, { size, sha256 }: Output): string {
+  const file = snapshotFile(folder, eventId);
+  const bytes = readBounded(file);
+  if (bytes.length !== size || sha256Of(bytes) !== sha256) throw new Error(`${file} has changed since it was saved`);
+  return bytes.toString();
+}

@@ -1,0 +1,84 @@
+import { join } from "node:path";
+import { newId } from "../contract/ids.ts";
+import { LANE_SUMMARY } from "../contract/limits.ts";
+import type { LaneHeading, TurnReport } from "../contract/result.ts";
+import { headBytes, messageOf } from "../contract/text.ts";
+import { saveAnswer } from "../sessions/answer-file.ts";
+import type { ChildEvent } from "../turn/child.ts";
+import { appendRecord } from "./append.js";
+import { type Completion, JOURNAL_FILE, JOURNAL_VERSION, type JournalRecord, type Starter } from "./records.ts";
+import { takeSnapshot } from "./snapshot.ts";
+
+type Body<Record = JournalRecord> = Record extends unknown
+  ? Omit<Record, "version" | "eventId" | "turnId" | "ts">
+  : never;
+
+/** Writes one turn into a child's journal, from inside a pane or for a background lane. */
+export class TurnJournal {
+  readonly #folder: string;
+  readonly #turnId: string;
+  readonly #by: Starter;
+  #filesNoted = 0;
+
+  constructor(folder: string, turnId: string, by: Starter) {
+    this.#folder = folder;
+    this.#turnId = turnId;
+    this.#by = by;
+  }
+
+  start(heading: LaneHeading): void {
+    this.#note({ type: "turn_started", by: this.#by, heading });
+  }
+
+  /** Keeps what a report would need if this turn's process were killed. */
+  see(event: ChildEvent, progress: () => TurnReport): void {
+    if (event.type !== "tool_start" && event.type !== "tool_end") return;
+    const { activity, filesTouched, usageByModel } = progress();
+    if (event.type === "tool_start")
+      this.#note({ type: "tool_activity", activity: String(activity.at(-1)), usageByModel });
+    for (const file of filesTouched.slice(this.#filesNoted)) this.#note({ type: "tool_activity", file });
+    this.#filesNoted = filesTouched.length;
+  }
+
+  waitForPerson(question: string | undefined): void {
+    this.#note({ type: "needs_input", ...(question !== undefined && { question }) });
+  }
+
+  /** The snapshot comes first, so a record never points at nothing. Throws if the record cannot be written. */
+  complete(heading: LaneHeading, report: TurnReport, agentDir: string): void {
+    const eventId = newId();
+    let saved: Pick<Completion, "report" | "output" | "outputError" | "artifactPath">;
+    try {
+      saved = { output: takeSnapshot(this.#folder, eventId, report.finalText), report: { ...report, finalText: "" } };
+    } catch (error) {
+      saved = {
+        outputError: messageOf(error),
+        report: { ...report, finalText: headBytes(report.finalText, LANE_SUMMARY.bytes) },
+      };
+      try {
+        saved.artifactPath = saveAnswer(agentDir, report.finalText);
+      } catch {
+        // The child's session still holds the whole answer.
+      }
+    }
+    this.#append({ type: "completion", by: this.#by, heading, ...saved }, eventId);
+  }
+
+  #append(body: Body, eventId: string): void {
+    appendRecord(join(this.#folder, JOURNAL_FILE), {
+      version: JOURNAL_VERSION,
+      eventId,
+      turnId: this.#turnId,
+      ts: Date.now(),
+      ...body,
+    });
+  }
+
+  #note(body: Body): void {
+    try {
+      this.#append(body, newId());
+    } catch {
+      // Progress is not worth failing a turn for.
+    }
+  }
+}

@@ -1,0 +1,157 @@
+import { type AgentSession, type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent";
+import { SessionChild } from "../child/session-child.ts";
+import { newId } from "../contract/ids.ts";
+import { canWrite } from "../contract/profiles.ts";
+import type { LaneHeading } from "../contract/result.ts";
+import { oneLine } from "../contract/text.ts";
+import type { Letter, PaneFile, PaneFolder } from "../journal/pane-folder.ts";
+import type { Starter } from "../journal/records.ts";
+import { TurnJournal } from "../journal/turn-journal.ts";
+import { watchFolder } from "../journal/watch.ts";
+import { acquireLock, type Lock } from "../processes/lock.ts";
+import type { ChildEvent } from "../turn/child.ts";
+import { runTurn, type Turn } from "../turn/run-turn.ts";
+
+interface Current {
+  turn: Turn;
+  by: Starter;
+  heading: LaneHeading;
+  /** How many entries the session had before this turn. */
+  entries: number;
+  /** It stays in the inbox until the journal shows the turn, so that a crash in between is noticed. */
+  letter?: string;
+  journal?: TurnJournal;
+  recorded?: Promise<void>;
+}
+
+/** Runs and records each turn inside a pane, whoever starts it, so that deadlines and answers outlive the master. */
+export class PaneTurns {
+  readonly #session: AgentSession;
+  readonly #folder: PaneFolder;
+  readonly #pane: PaneFile;
+  readonly #child = new SessionChild();
+  readonly #life = new AbortController();
+  #current: Current | undefined;
+  #lease: Promise<Lock | undefined> | undefined;
+  #isReading = false;
+
+  constructor(pi: ExtensionAPI, session: AgentSession, folder: PaneFolder, pane: PaneFile) {
+    this.#session = session;
+    this.#folder = folder;
+    this.#pane = pane;
+    this.#life.signal.addEventListener("abort", this.#child.attach(session));
+    pi.on("agent_start", () => {
+      const { timeoutSeconds: _, ...heading } = pane.heading;
+      if (!this.#current)
+        this.#begin({
+          by: "person",
+          heading: { ...heading, goal: "", notes: ["A person started this turn in the pane."] },
+        });
+    });
+    pi.on("input", ({ source }) => {
+      const heading = source === "interactive" && this.#current?.by === "master" ? this.#current.heading : undefined;
+      if (heading) heading.notes = [...new Set([...heading.notes, "A person also wrote to it in the pane."])];
+    });
+    // This is the first moment at which the turn's user entry is stored, and the last before a tool can run.
+    pi.on("context", async (_, { signal }) => {
+      if (this.#current) this.#journalOf(this.#current);
+      const aborted = Promise.withResolvers<void>();
+      const giveUp = (): void => aborted.resolve();
+      signal?.addEventListener("abort", giveUp);
+      if (!signal?.aborted) await Promise.race([this.#holdLease(), aborted.promise]);
+      signal?.removeEventListener("abort", giveUp);
+    });
+    pi.on("ui_prompt_start", ({ title, kind }) => this.#waitForPerson(oneLine(title ?? kind)));
+    pi.on("ui_prompt_end", () => this.#waitForPerson(undefined));
+  }
+
+  watchInbox(): void {
+    watchFolder(this.#folder.inbox, this.#life.signal, () => void this.#readInbox());
+    void this.#readInbox();
+  }
+
+  async close(): Promise<void> {
+    this.#life.abort("The pane was closed.");
+    await this.#current?.recorded;
+    this.#releaseLease();
+  }
+
+  async #readInbox(): Promise<void> {
+    if (this.#isReading) return;
+    this.#isReading = true;
+    try {
+      for (let name = this.#nextLetter(); name && !this.#life.signal.aborted; name = this.#nextLetter()) {
+        const letter = this.#folder.letter(name);
+        if (!letter || this.#current?.turn.steer(letter.task)) this.#folder.removeLetter(name);
+        else await this.#startFrom(name, letter);
+      }
+    } finally {
+      this.#isReading = false;
+    }
+  }
+
+  #nextLetter(): string | undefined {
+    return this.#folder.unread().find((name) => name !== this.#current?.letter);
+  }
+
+  /** May start nothing, if a person gets there first. The letter then steers their turn. */
+  async #startFrom(name: string, { by, heading, task }: Letter): Promise<void> {
+    await this.#current?.recorded;
+    await this.#session.waitForIdle();
+    const lease = this.#holdLease();
+    await lease;
+    const isFree = !this.#current && this.#session.isIdle && lease === this.#lease && !this.#life.signal.aborted;
+    if (isFree) this.#begin({ by, heading, letter: name }, task);
+  }
+
+  #begin(start: Pick<Current, "by" | "heading" | "letter">, task?: string): void {
+    const { model, timeoutSeconds } = start.heading;
+    const see = (event: ChildEvent): void => {
+      if (event.type === "told") current.heading.goal ||= oneLine(event.text, 1000);
+      current.journal?.see(event, current.turn.progress);
+    };
+    const entries = this.#session.sessionManager.getEntries().length;
+    const turn = runTurn(this.#child, { task, model, timeoutSeconds, attended: true }, this.#life.signal, see);
+    const current: Current = { ...start, turn, entries };
+    this.#current = current;
+    current.recorded = turn.done.then((report) => {
+      try {
+        this.#journalOf(current).complete(current.heading, report, getAgentDir());
+      } catch (error) {
+        // With no completion the master would wait for ever. It does notice a pane that has gone.
+        process.stderr.write(`The answer is in the pane's session, but could not be saved: ${error}\n`, () =>
+          process.exit(1),
+        );
+      }
+      this.#current = undefined;
+      this.#releaseLease();
+    });
+  }
+
+  #journalOf(current: Current): TurnJournal {
+    if (current.journal) return current.journal;
+    const added = this.#session.sessionManager.getEntries().slice(current.entries);
+    const first = added.find((entry) => entry.type === "message" && entry.message.role === "user");
+    current.journal = new TurnJournal(this.#folder.path, first?.id ?? newId(), current.by);
+    current.journal.start(current.heading);
+    if (current.letter) this.#folder.removeLetter(current.letter);
+    return current.journal;
+  }
+
+  #waitForPerson(question: string | undefined): void {
+    (this.#current?.journal ?? new TurnJournal(this.#folder.path, "", "person")).waitForPerson(question);
+  }
+
+  #holdLease(): Promise<Lock | undefined> {
+    const { identity, heading, lockFolder } = this.#pane;
+    this.#lease ??= canWrite(identity.tools)
+      ? acquireLock(lockFolder, `pane "${heading.id}" (${heading.handle})`, this.#life.signal).catch(() => undefined)
+      : Promise.resolve(undefined);
+    return this.#lease;
+  }
+
+  #releaseLease(): void {
+    void this.#lease?.then((lock) => lock?.release());
+    this.#lease = undefined;
+  }
+}
