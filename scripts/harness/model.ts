@@ -7,9 +7,9 @@ import { openAiCompletions } from "./apis/openai-completions.ts";
 import { openAiResponses } from "./apis/openai-responses.ts";
 import type { Api, Conversation, Json, Message, Usage, WireFormat } from "./apis/wire.ts";
 import { costOf } from "./catalogue.ts";
-import { type Reply, sendReply } from "./reply.ts";
+import { type FullReply, type Reply, sendReply } from "./reply.ts";
 
-export type { Reply };
+export type { FullReply, Reply };
 
 export interface ModelRequest extends Conversation {
   api: Api;

@@ -46,3 +46,9 @@ export function renderCall(args: unknown, theme: Theme, context: { expanded: boo
     return state.lanesShown ? top : [...top, ...headings(assignments(args), theme, width, expanded).flat()];
   });
 }
+
+/** The first line of a call to one of the simpler tools. Its arguments may still be streaming. */
+export function renderTitle(title: string, words: unknown[], theme: Theme): Component {
+  const said = words.filter((word) => typeof word === "string").join(" ");
+  return lines(() => [`${theme.fg("toolTitle", theme.bold(title))} ${theme.fg("accent", inline(said))}`]);
+}

@@ -2,7 +2,7 @@ import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { visibleWidth } from "@earendil-works/pi-tui";
 import { formatCost, formatDuration, formatTokens } from "../contract/figures.ts";
 import { isLive, type LaneResult, type LaneStatus } from "../contract/result.ts";
-import { counted, oneLine } from "../contract/text.ts";
+import { counted, oneLine, shellWord } from "../contract/text.ts";
 import { promptTokens } from "../contract/usage.ts";
 import {
   DOT,
@@ -105,7 +105,7 @@ function sessionCommand({ runtime, sessionFile, sessionId }: LaneResult): string
   // A pane's session is kept outside the project's list, so its id would not be found.
   const session = runtime === "pane" ? sessionFile : sessionId;
   if (!session) return undefined;
-  return `pi --session ${/^[\w./:-]+$/.test(session) ? session : `'${session.replaceAll("'", "'\\''")}'`}`;
+  return `pi --session ${/^[\w./:-]+$/.test(session) ? session : shellWord(session)}`;
 }
 
 /** Everything known about a lane, around its rendered answer. */

@@ -8,6 +8,7 @@ import { sumUsage } from "../contract/usage.ts";
 import { DOT, indented, inline, lines, markdown, statusColor, statusWord, wrapped } from "./blocks.ts";
 import type { RowState } from "./call.ts";
 import { assignmentOf, headings, laneBrief, laneDetail, latest, progress } from "./lane.ts";
+import { workflowRows } from "./workflow.ts";
 
 type Keys = Pick<MessageRenderOptions, "keyHint">;
 type Output = { content: string | (TextContent | ImageContent)[]; details?: unknown };
@@ -98,6 +99,8 @@ export function renderResult(
   const run = runOf(result);
   const view = { theme, expanded, keys: context };
   context.state.lanesShown = run !== undefined;
+  const { workflow } = Object(result.details);
+  if (workflow) return lines((width) => workflowRows(workflow, theme, expanded, width));
   if (!run) return lines((width) => ["", ...textRows(result, context.isError ? "error" : "toolOutput", view, width)]);
   return lines((width) => (isPartial ? runningRows : resultRows)(run, view, width));
 }
@@ -105,11 +108,16 @@ export function renderResult(
 export function renderDelivery(message: Output, options: MessageRenderOptions, theme: Theme): Component {
   const run = runOf(message);
   const view = { theme, expanded: options.expanded, keys: options };
+  const { workflow } = Object(message.details);
+  const body = (width: number): string[] => {
+    if (workflow) return workflowRows(workflow, theme, view.expanded, width);
+    return run ? resultRows(run, view, width) : textRows(message, "customMessageText", view, width);
+  };
   const box = new Box(options.outputPad, 1, (text) => theme.bg("customMessageBg", text));
   box.addChild(
     lines((width) => [
       theme.fg("customMessageLabel", theme.bold("delegate")) + theme.fg("muted", " from the background"),
-      ...(run ? resultRows(run, view, width) : textRows(message, "customMessageText", view, width)),
+      ...body(width),
     ]),
   );
   // The box's padding alone can be wider than the terminal.

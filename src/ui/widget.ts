@@ -8,7 +8,7 @@ import { clipped, DOT, inline, padded, statusColor, statusGlyph, widest } from "
 export interface ChildRow {
   id: string;
   handle: string;
-  runtime: Runtime;
+  runtime: Runtime | "workflow";
   state: "queued" | "running" | "needs input" | "idle" | "unknown" | "closed";
   doing?: string;
   durationMs: number;

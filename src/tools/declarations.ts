@@ -1,0 +1,101 @@
+import { defineTool, type RegisteredCommand, type ToolDefinition } from "@earendil-works/pi-coding-agent";
+import { type Static, Type } from "typebox";
+import { AGENTS_TOOL, CallSchema, DELEGATE_TOOL, RoutedCallSchema, WORKFLOW_TOOL } from "../contract/call.ts";
+import { choice } from "../contract/choice.ts";
+import { repairCall, withoutBlanks } from "../contract/repair.ts";
+import { ScriptResult } from "../contract/result.ts";
+import { renderCall, renderTitle } from "../ui/call.ts";
+import { renderResult } from "../ui/run.ts";
+import type { Services } from "./services.ts";
+
+const DELEGATE = `Give 1-3 bounded tasks to child agents; get short answers. Use it once you know the exact scope: independent questions (scout), a focused review (reviewer), or one approved change (worker; one writer a call). Not for orientation, planning, synthesis, or what two tool calls would do. timeoutSeconds defaults to 180: size a worker's to its checks.`;
+
+export const ROUTER_PROMPT = `You route work to specialists, who live in panes and keep their context. For each request, look at the duties in dede_agents list.
+- One specialist clearly owns it: forward it with continueFrom.
+- Several could: ask the user which.
+- None does: create one with runtime "pane" and a one-line duty.
+- Its owner's pane is closed: tell the user, and neither reopen nor replace it until they say so.
+Answer small questions yourself. Results arrive by themselves, so end your turn rather than poll.`;
+
+export function delegateTool(services: () => Services, isRouter: boolean): ToolDefinition {
+  return defineTool({
+    name: DELEGATE_TOOL,
+    label: "Delegate",
+    description: DELEGATE,
+    parameters: (isRouter ? RoutedCallSchema : CallSchema) as typeof RoutedCallSchema,
+    outputSchema: ScriptResult,
+    prepareArguments: repairCall,
+    execute: async (callId, call, signal, onUpdate) =>
+      (await import("./delegate.ts")).delegate(services(), call, { callId, signal, onUpdate }),
+    renderCall,
+    renderResult,
+  });
+}
+
+const AgentsParameters = Type.Object({
+  action: choice(["list", "read", "stop", "focus"]),
+  handle: Type.Optional(Type.String()),
+  turn: Type.Optional(Type.String({ description: "For read: a turn's number or id. Default: the latest" })),
+});
+export type AgentsRequest = Static<typeof AgentsParameters>;
+
+export function agentsTool(services: () => Services): ToolDefinition {
+  return defineTool({
+    name: AGENTS_TOOL,
+    label: "Agents",
+    description:
+      "List background children, panes and workflows; read one's activity or saved answer; stop it; or show its pane to the user. Results arrive by themselves: do not poll.",
+    parameters: AgentsParameters,
+    defaultActive: false,
+    // A read is a receipt only if it is stored in the session, and a script's calls are not.
+    exposure: "model-only",
+    prepareArguments: withoutBlanks<AgentsRequest>,
+    execute: async (_, request) => (await import("./agents.ts")).manageAgents(services(), request),
+    renderCall: (args, theme) => renderTitle("agents", [args?.action, args?.handle], theme),
+    renderResult,
+  });
+}
+
+const WorkflowParameters = Type.Object({
+  script: Type.Optional(
+    Type.String({
+      description: "JavaScript: export const meta = { name, description }, then a body with top-level await and return",
+    }),
+  ),
+  name: Type.Optional(Type.String({ description: "A saved workflow, instead of script" })),
+  args: Type.Optional(Type.String({ description: "JSON, given to the script as args" })),
+  budget: Type.Optional(Type.Integer({ minimum: 1, description: "Output tokens for the whole run" })),
+  saveAs: Type.Optional(Type.String()),
+  background: Type.Optional(Type.Boolean()),
+});
+export type WorkflowRequest = Static<typeof WorkflowParameters>;
+
+export function workflowTool(services: () => Services): ToolDefinition {
+  return defineTool({
+    name: WORKFLOW_TOOL,
+    label: "Workflow",
+    description:
+      "Run a script that coordinates many child agents, and get one result. For work with stages or more than three parts. Globals: agent(prompt, {label, profile, schema, continueFrom}), parallel(thunks), pipeline(items, ...stages), phase, log, args, budget. No imports, I/O, clock or randomness. Read the pi-dede skill's workflow guide first. Shipped: review-changes, implement-review-fix.",
+    parameters: WorkflowParameters,
+    defaultActive: false,
+    prepareArguments: (raw) => {
+      const { args } = Object(raw);
+      const request = withoutBlanks<WorkflowRequest>({ ...Object(raw), args: undefined });
+      return args == null || args === ""
+        ? request
+        : { ...request, args: typeof args === "string" ? args : JSON.stringify(args) };
+    },
+    execute: async (_, request, signal, onUpdate) =>
+      (await import("./workflow.ts")).workflow(services(), request, { signal, onUpdate }),
+    renderCall: (args, theme) => renderTitle("workflow", [args?.name ?? args?.saveAs], theme),
+    renderResult,
+  });
+}
+
+export function dedeCommand(services: () => Services): Omit<RegisteredCommand, "name" | "sourceInfo"> {
+  return {
+    description: "Children and workflows: list, read, send, focus, stop, run, workflow, doctor",
+    getArgumentCompletions: async (prefix) => (await import("./command.ts")).complete(services(), prefix),
+    handler: async (line, ctx) => (await import("./command.ts")).runCommand(services(), line, ctx),
+  };
+}

@@ -1,0 +1,88 @@
+import { existsSync } from "node:fs";
+import { dirname } from "node:path";
+import type { AssistantMessageEvent } from "@earendil-works/pi-ai";
+import type {
+  AgentSessionEvent,
+  ExtensionAPI,
+  ExtensionContext,
+  SessionStartEvent,
+} from "@earendil-works/pi-coding-agent";
+import type { Background } from "../background/background.ts";
+import { DELEGATE_TOOL } from "../contract/call.ts";
+import { messageOf } from "../contract/text.ts";
+import type { Delegation } from "../delegation/delegation.ts";
+import { Master } from "../host/master.ts";
+import { costLine } from "../ui/cost-line.ts";
+import type { WorkflowRun } from "../workflow/workflow-run.ts";
+
+/** One master session's parts. Each is loaded on first need, so an unused one costs nothing. */
+export class Services {
+  readonly master: Master;
+  readonly workflows = new Map<string, WorkflowRun>();
+  /** Absent until this session has had a background or pane child. */
+  background: Background | undefined;
+  #loading: Promise<Delegation> | undefined;
+  #delegation: Delegation | undefined;
+
+  constructor(pi: ExtensionAPI, ctx: ExtensionContext) {
+    this.master = new Master(pi, ctx);
+    const unsubscribe = this.master.session.subscribe((event) => this.#see(event));
+    this.master.ended.addEventListener("abort", unsubscribe);
+  }
+
+  delegation(): Promise<Delegation> {
+    this.#loading ??= import("../delegation/delegation.ts").then(({ Delegation }) => {
+      this.#delegation = new Delegation(this.master);
+      return this.#delegation;
+    });
+    return this.#loading;
+  }
+
+  /** Throws, with the cause, when results could not be kept. */
+  async openBackground(): Promise<Background> {
+    const delegation = await this.delegation();
+    const { Background } = await import("../background/background.ts");
+    if (this.master.ended.aborted) throw new Error(this.master.ended.reason);
+    this.background ??= new Background(delegation);
+    return this.background;
+  }
+
+  async restore(event: SessionStartEvent): Promise<void> {
+    const { master } = this;
+    if (!existsSync(dirname(master.sessionFolder))) return;
+    const warn = (error: unknown): void =>
+      master.tell(`Saved children could not be restored: ${messageOf(error)}`, "warning");
+    await import("../background/other-sessions.ts")
+      .then(({ surveyProject }) => surveyProject(master, event))
+      .catch(warn);
+    if (existsSync(master.sessionFolder)) await this.openBackground().catch(warn);
+  }
+
+  /** The master's turn is over. */
+  settle(): void {
+    const recent = this.#delegation?.settle();
+    if (recent?.children && this.master.ctx.hasUI) this.master.tell(costLine(recent.children, recent.spending));
+  }
+
+  async close(closePanes: boolean): Promise<void> {
+    if (this.master.ended.aborted) return;
+    this.master.end();
+    await Promise.all([this.#delegation?.close(), ...[...this.workflows.values()].map(({ done }) => done)]);
+    await this.background?.close(closePanes);
+  }
+
+  #see(event: AgentSessionEvent): void {
+    if (event.type === "message_update") this.#seeCall(event.assistantMessageEvent);
+    else if (event.type === "tool_execution_end") this.#delegation?.earlyStart.forget(event.toolCallId);
+    else if (event.type === "turn_end") this.#delegation?.earlyStart.forgetAll();
+  }
+
+  #seeCall(update: AssistantMessageEvent): void {
+    if (update.type !== "toolcall_start" && update.type !== "toolcall_delta" && update.type !== "toolcall_end") return;
+    const call = update.partial.content[update.contentIndex];
+    if (call?.type !== "toolCall" || call.name !== DELEGATE_TOOL) return;
+    // A failure to load is reported when the call runs.
+    if (this.#delegation) this.#delegation.earlyStart.see(call, update.type === "toolcall_end");
+    else this.delegation().catch(() => {});
+  }
+}

@@ -1,0 +1,78 @@
+import { newId } from "../contract/ids.ts";
+import { isLive } from "../contract/result.ts";
+import { counted, oneLine } from "../contract/text.ts";
+import { sumUsage } from "../contract/usage.ts";
+import { saveAnswer } from "../sessions/answer-file.ts";
+import type { ChildRow } from "../ui/widget.ts";
+import { type RunAgent, runWorkflow, type WorkflowJob, type WorkflowState } from "./run.ts";
+import { summariseWorkflow } from "./summary.ts";
+
+export interface WorkflowOutcome {
+  text: string;
+  details: { workflow: WorkflowState };
+}
+
+/** One run of a script, as something that can be listed and stopped. */
+export class WorkflowRun {
+  readonly handle = `flow_${newId()}`;
+  /** Never rejects. */
+  readonly done: Promise<WorkflowOutcome>;
+  onChange: () => void = () => {};
+  readonly #stop = new AbortController();
+  readonly #startedAt = Date.now();
+  #state: WorkflowState = {
+    name: "workflow",
+    description: "",
+    status: "running",
+    durationMs: 0,
+    phases: [],
+    log: [],
+    agents: [],
+    failed: 0,
+    usageByModel: {},
+  };
+  #summary: string | undefined;
+
+  constructor(job: WorkflowJob, runAgent: RunAgent, signals: AbortSignal[], agentDir: string) {
+    const running = runWorkflow(job, runAgent, AbortSignal.any([...signals, this.#stop.signal]), (state) => {
+      this.#state = state;
+      this.onChange();
+    });
+    this.done = running.then((final) => {
+      const { whole: _, ...workflow } = final;
+      this.#state = workflow;
+      this.#summary = summariseWorkflow(final, (text) => saveAnswer(agentDir, text));
+      return { text: this.#summary, details: { workflow } };
+    });
+  }
+
+  get state(): WorkflowState {
+    return this.#summary ? this.#state : { ...this.#state, durationMs: Date.now() - this.#startedAt };
+  }
+
+  get wasStopped(): boolean {
+    return this.#stop.signal.aborted;
+  }
+
+  async stop(): Promise<void> {
+    this.#stop.abort("The workflow was stopped.");
+    await this.done;
+  }
+
+  row(): ChildRow {
+    const { name, status, phases, agents, durationMs, usageByModel } = this.state;
+    const counts = `${agents.filter((agent) => !isLive(agent)).length} of ${counted(agents.length, "agent")} done`;
+    return {
+      ...{ id: oneLine(name, 40), handle: this.handle, runtime: "workflow", durationMs },
+      state: status === "running" ? status : "closed",
+      doing: status === "running" ? [phases.at(-1), counts].filter(Boolean).join(": ") : status,
+      cost: sumUsage(Object.values(usageByModel)).cost.total,
+    };
+  }
+
+  describe(): string {
+    const live = this.#state.agents.filter(isLive).slice(0, 10);
+    const agents = live.map(({ label, status, doing }) => `- ${oneLine(`${label}: ${doing ?? status}`)}`);
+    return this.#summary ?? [`${this.row().id} is running. ${this.row().doing}`, ...agents].join("\n");
+  }
+}
