@@ -14,7 +14,7 @@ import { knownModel } from "../plan/choose-model.ts";
 import type { Launch } from "../plan/lane-plan.ts";
 import { within } from "../turn/deadline.ts";
 import { loadOwnResources } from "./own-resources.ts";
-import type { StartedChild } from "./runner.ts";
+import type { StartedChild } from "./started-child.ts";
 import type { Workspace } from "./workspace.ts";
 
 const SHUTDOWN_MS = 2000;

@@ -4,7 +4,7 @@ import type { Master } from "../host/master.ts";
 import type { Launch } from "../plan/lane-plan.ts";
 import { startInProcess } from "./in-process.ts";
 import { startProcess } from "./process.ts";
-import type { StartedChild } from "./runner.ts";
+import type { StartedChild } from "./started-child.ts";
 import { Workspace } from "./workspace.ts";
 
 /** A child with its workspace. There is one way to start it, on a guess or on a finished plan. */

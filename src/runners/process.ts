@@ -8,7 +8,7 @@ import { endProcessTree } from "../processes/process-tree.ts";
 import { type ChildEvent, TASK_INTERCEPTED } from "../turn/child.ts";
 import { childEnvironment, commandLine } from "./command-line.ts";
 import { RpcChannel } from "./rpc-channel.ts";
-import type { StartedChild } from "./runner.ts";
+import type { StartedChild } from "./started-child.ts";
 import type { Workspace } from "./workspace.ts";
 
 const BOOTSTRAP = fileURLToPath(new URL("../child/bootstrap.ts", import.meta.url));
