@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { onTestFinished } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { type FullReply, type ModelRequest, type Reply, type Script, startModel } from "../../scripts/harness/model.ts";
 import { type Pi, type PiEvent, type PiOptions, startPi } from "../../scripts/harness/pi.ts";
 import { createSandbox, type SandboxOptions } from "../../scripts/harness/sandbox.ts";
@@ -42,7 +42,22 @@ export async function startWorld(options: WorldOptions = {}) {
   return world;
 }
 
-/** For a world that several tests share. Close it yourself. */
+/** One world for the tests of a file or a `describe`, which get it by calling the result. */
+export function shareWorld(options: WorldOptions = {}): () => World {
+  let world: World;
+  beforeAll(async () => {
+    world = await createWorld(options);
+  });
+  afterAll(() => world?.close());
+  return () => world;
+}
+
+/** The exit of a process that is not our child sends no event, so this asks until it is so. */
+export async function expectNothingLeft({ strays, sandbox }: World) {
+  await expect.poll(() => [...strays(), ...sandbox.tempFiles()], { timeout: 20_000 }).toEqual([]);
+}
+
+/** Close it yourself. */
 export async function createWorld(options: WorldOptions = {}) {
   const model = await startModel((request) =>
     isFromMaster(request) ? (world.masterReplies.shift() ?? "Noted.") : world.child(request),
