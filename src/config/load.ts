@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { CONFIG_DIR_NAME } from "@earendil-works/pi-coding-agent";
 import { sizeFault } from "../contract/environment.ts";
 import { PROFILE_NAMES, type ProfileName, type Thinking } from "../contract/profiles.ts";
+import { lazily } from "../host/lazily.ts";
 import type { ConfigFile } from "./schema.ts";
 
 export interface ProfileConfig {
@@ -36,7 +37,7 @@ async function readLayer(path: string, base: string, trusted: boolean): Promise<
   );
   if (absent || !trusted) return { path, state: absent ? "absent" : "untrusted", values: {} };
   // The parsers are slow to load, and most people have no file.
-  const { readConfigFile } = await import("./read-file.ts");
+  const { readConfigFile } = await lazily(() => import("./read-file.ts"));
   return { path, state: "applied", values: await readConfigFile(path, base) };
 }
 

@@ -11,6 +11,7 @@ import type { Background } from "../background/background.ts";
 import { DELEGATE_TOOL } from "../contract/call.ts";
 import { messageOf } from "../contract/text.ts";
 import type { Delegation } from "../delegation/delegation.ts";
+import { lazily } from "../host/lazily.ts";
 import { Master } from "../host/master.ts";
 import { costLine } from "../ui/cost-line.ts";
 import type { WorkflowRun } from "../workflow/workflow-run.ts";
@@ -31,7 +32,7 @@ export class Services {
   }
 
   delegation(): Promise<Delegation> {
-    this.#loading ??= import("../delegation/delegation.ts").then(({ Delegation }) => {
+    this.#loading ??= lazily(() => import("../delegation/delegation.ts")).then(({ Delegation }) => {
       this.#delegation = new Delegation(this.master);
       return this.#delegation;
     });
@@ -41,7 +42,7 @@ export class Services {
   /** Throws, with the cause, when results could not be kept. */
   async openBackground(): Promise<Background> {
     const delegation = await this.delegation();
-    const { Background } = await import("../background/background.ts");
+    const { Background } = await lazily(() => import("../background/background.ts"));
     if (this.master.ended.aborted) throw new Error(this.master.ended.reason);
     this.background ??= new Background(delegation);
     return this.background;
@@ -52,7 +53,7 @@ export class Services {
     if (!existsSync(dirname(master.sessionFolder))) return;
     const warn = (error: unknown): void =>
       master.tell(`Saved children could not be restored: ${messageOf(error)}`, "warning");
-    await import("../background/other-sessions.ts")
+    await lazily(() => import("../background/other-sessions.ts"))
       .then(({ surveyProject }) => surveyProject(master, event))
       .catch(warn);
     if (existsSync(master.sessionFolder)) await this.openBackground().catch(warn);
