@@ -21,6 +21,8 @@ export interface ToolResult extends RunDetails {
 
 export const goalOf = ({ lastUser }: ModelRequest): string => lastUser.split("Your goal:\n").at(-1) ?? "";
 export const isFromMaster = ({ lastUser }: ModelRequest): boolean => /^(MASTER|Background results)/.test(lastUser);
+/** An extension that gives RPC mode the TUI's /reload, as `/reload-now`. */
+export const RELOAD_COMMAND = `export default (pi) => pi.registerCommand("reload-now", { handler: (_, ctx) => ctx.reload() });`;
 export const never = new Promise<never>(() => {});
 
 export function toolResultsIn(events: PiEvent[]): ToolResult[] {
