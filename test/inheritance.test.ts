@@ -148,6 +148,17 @@ test("each in-process child has its own copy of a guard's state, also after a re
   expect(await masterRead()).toBe("Read 1");
 });
 
+test("an in-process copy of an extension does not replace the master's provider", async () => {
+  const provider = `export default (pi) => {
+    pi.registerProvider("anth", { headers: { "x-copy": String(Math.random()) } });
+    pi.on("tool_call", () => {});
+  }`;
+  const world = await startWorld({ installed: { "provider.ts": provider } });
+  await world.delegate({ goal: "go" }, inProcess);
+  const [first, ...later] = world.model.requests.map(({ headers }) => headers["x-copy"]);
+  expect(later).toEqual([expect.stringContaining(first), first]);
+});
+
 test("an in-process lane is refused what it cannot honour or keep apart", async () => {
   const world = await startWorld({ config: { additionalArgs: ["--no-skills"] } });
   const native = outside(world, "native.mjs", `export default (pi) => pi.on("tool_call", () => {});`);

@@ -33,12 +33,15 @@ export class Children {
   readonly #scheduler: Scheduler;
   readonly #dying = new Set<Promise<void>>();
   readonly #expected = new Map<string, Launch[]>();
+  readonly #onRoom: () => void;
   #spares: Spare[] = [];
   #inUse = 0;
 
-  constructor(master: Master, scheduler: Scheduler) {
+  /** `onRoom` is called when a discarded spare has gone. */
+  constructor(master: Master, scheduler: Scheduler, onRoom: () => void) {
     this.#master = master;
     this.#scheduler = scheduler;
+    this.#onRoom = onRoom;
   }
 
   /** Discards this owner's spares but for those that fit `launches`, and returns the launches left without one. */
@@ -113,7 +116,10 @@ export class Children {
 
   #discard(spare: Spare): void {
     this.#spares = this.#spares.filter((other) => other !== spare);
-    const gone: Promise<void> = spare.launched.discard().then(() => void this.#dying.delete(gone));
+    const gone: Promise<void> = spare.launched.discard().then(() => {
+      this.#dying.delete(gone);
+      this.#onRoom();
+    });
     this.#dying.add(gone);
   }
 }

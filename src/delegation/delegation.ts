@@ -29,7 +29,7 @@ export class Delegation {
     this.master = master;
     this.lockFolder = join(master.projectFolder, "writer");
     this.scheduler = new Scheduler(this.lockFolder);
-    this.children = new Children(master, this.scheduler);
+    this.children = new Children(master, this.scheduler, () => this.earlyStart.retry());
     this.ledger = new Ledger(master);
   }
 
@@ -61,7 +61,10 @@ export class Delegation {
     void lane.stopped.then(() => {
       this.lanes.delete(lane);
       // p-queue counts the slot as free a moment later.
-      setImmediate(() => this.children.replenish());
+      setImmediate(() => {
+        this.earlyStart.retry();
+        this.children.replenish();
+      });
     });
     return lane;
   }

@@ -7,7 +7,10 @@ import { planLane } from "../plan/plan-call.ts";
 import type { Delegation } from "./delegation.ts";
 
 interface Guessing {
-  config?: Config;
+  /** The call as last seen. A provider may fall silent in the middle of it, so it is kept for when we are ready. */
+  partial: ToolCall;
+  isComplete: boolean;
+  config?: Config | undefined;
   /** What the last guess was made from. */
   settings: string;
   guesses: number;
@@ -46,24 +49,20 @@ export class EarlyStart {
 
   /** Never throws: whatever is wrong will be reported when the call runs. */
   see(partial: ToolCall, isComplete: boolean): void {
-    const guessing = this.#calls.get(partial.id) ?? this.#begin(partial.id);
-    if (!guessing.config || guessing.guesses >= GUESSES) return;
-    try {
-      const lanes = lanesSoFar(partial);
-      const last = lanes.at(-1) ?? {};
-      // A call has a first lane, and one with a second often has a third of the same kind.
-      if (!isComplete && lanes.length % 2 === 0 && !("continueFrom" in last)) lanes.push(last);
-      const { runtime } = partial.arguments;
-      const settings = JSON.stringify([runtime, lanes], (key, value) => (PROSE.includes(key) ? undefined : value));
-      if (settings === guessing.settings) return;
-      const launches = launchesFor(runtime, lanes, this.#delegation.planning(guessing.config));
-      // With no room yet, look again at the next few letters.
-      if (launches && !this.#delegation.children.prepare(partial.id, launches)) return;
-      guessing.settings = settings;
-      if (launches) guessing.guesses++;
-    } catch {
-      guessing.guesses = GUESSES;
-    }
+    const guessing = this.#calls.get(partial.id);
+    if (guessing) this.#guess(Object.assign(guessing, { partial, isComplete }));
+    else void this.#begin({ partial, isComplete, settings: "", guesses: 0 });
+  }
+
+  /** Call when a child has gone, and there may be room for a guess that had none. */
+  retry(): void {
+    for (const guessing of this.#calls.values()) this.#guess(guessing);
+  }
+
+  /** The call is running, and its prepared children are now its own. */
+  stopGuessing(callId: string): void {
+    const guessing = this.#calls.get(callId);
+    if (guessing) guessing.guesses = GUESSES;
   }
 
   forget(callId: string): void {
@@ -75,13 +74,29 @@ export class EarlyStart {
     for (const callId of this.#calls.keys()) this.forget(callId);
   }
 
-  #begin(callId: string): Guessing {
-    const guessing: Guessing = { settings: "", guesses: 0 };
-    this.#calls.set(callId, guessing);
-    this.#delegation.readConfig().then(
-      (config) => Object.assign(guessing, { config }),
-      () => {},
-    );
-    return guessing;
+  async #begin(guessing: Guessing): Promise<void> {
+    this.#calls.set(guessing.partial.id, guessing);
+    guessing.config = await this.#delegation.readConfig().catch(() => undefined);
+    this.retry();
+  }
+
+  #guess(guessing: Guessing): void {
+    const { partial, isComplete, config } = guessing;
+    if (!config || guessing.guesses >= GUESSES) return;
+    try {
+      const lanes = lanesSoFar(partial);
+      const last = lanes.at(-1) ?? {};
+      // A call has a first lane, and one with a second often has a third of the same kind.
+      if (!isComplete && lanes.length % 2 === 0 && !("continueFrom" in last)) lanes.push(last);
+      const { runtime } = partial.arguments;
+      const settings = JSON.stringify([runtime, lanes], (key, value) => (PROSE.includes(key) ? undefined : value));
+      if (settings === guessing.settings) return;
+      const launches = launchesFor(runtime, lanes, this.#delegation.planning(config));
+      if (launches && !this.#delegation.children.prepare(partial.id, launches)) return;
+      guessing.settings = settings;
+      if (launches) guessing.guesses++;
+    } catch {
+      guessing.guesses = GUESSES;
+    }
   }
 }

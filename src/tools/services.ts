@@ -11,6 +11,7 @@ import type { Background } from "../background/background.ts";
 import { DELEGATE_TOOL } from "../contract/call.ts";
 import { messageOf } from "../contract/text.ts";
 import type { Delegation } from "../delegation/delegation.ts";
+import type { EarlyStart } from "../delegation/early-start.ts";
 import { lazily } from "../host/lazily.ts";
 import { Master } from "../host/master.ts";
 import { costLine } from "../ui/cost-line.ts";
@@ -74,8 +75,9 @@ export class Services {
 
   #see(event: AgentSessionEvent): void {
     if (event.type === "message_update") this.#seeCall(event.assistantMessageEvent);
-    else if (event.type === "tool_execution_end") this.#delegation?.earlyStart.forget(event.toolCallId);
-    else if (event.type === "turn_end") this.#delegation?.earlyStart.forgetAll();
+    else if (event.type === "tool_execution_start") this.#tell((early) => early.stopGuessing(event.toolCallId));
+    else if (event.type === "tool_execution_end") this.#tell((early) => early.forget(event.toolCallId));
+    else if (event.type === "turn_end") this.#tell((early) => early.forgetAll());
   }
 
   #seeCall(update: AssistantMessageEvent): void {
@@ -83,7 +85,15 @@ export class Services {
     const call = update.partial.content[update.contentIndex];
     if (call?.type !== "toolCall" || call.name !== DELEGATE_TOOL) return;
     // A failure to load is reported when the call runs.
-    if (this.#delegation) this.#delegation.earlyStart.see(call, update.type === "toolcall_end");
-    else this.delegation().catch(() => {});
+    if (!this.#loading) void Promise.allSettled([this.delegation(), lazily(() => import("./delegate.ts"))]);
+    this.#tell((early) => early.see(call, update.type === "toolcall_end"));
+  }
+
+  /** What is said while the core is still loading reaches it afterwards, in order. */
+  #tell(news: (early: EarlyStart) => void): void {
+    void this.#loading?.then(
+      ({ earlyStart }) => news(earlyStart),
+      () => {},
+    );
   }
 }
