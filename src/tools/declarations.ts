@@ -4,6 +4,7 @@ import { AGENTS_TOOL, CallSchema, DELEGATE_TOOL, RoutedCallSchema, WORKFLOW_TOOL
 import { choice } from "../contract/choice.ts";
 import { repairCall, withoutBlanks } from "../contract/repair.ts";
 import { ScriptResult } from "../contract/result.ts";
+import { lazily } from "../host/lazily.ts";
 import { renderCall, renderTitle } from "../ui/call.ts";
 import { renderResult } from "../ui/run.ts";
 import type { Services } from "./services.ts";
@@ -26,7 +27,7 @@ export function delegateTool(services: () => Services, isRouter: boolean): ToolD
     outputSchema: ScriptResult,
     prepareArguments: repairCall,
     execute: async (callId, call, signal, onUpdate) =>
-      (await import("./delegate.ts")).delegate(services(), call, { callId, signal, onUpdate }),
+      (await lazily(() => import("./delegate.ts"))).delegate(services(), call, { callId, signal, onUpdate }),
     renderCall,
     renderResult,
   });
@@ -50,7 +51,7 @@ export function agentsTool(services: () => Services): ToolDefinition {
     // A read is a receipt only if it is stored in the session, and a script's calls are not.
     exposure: "model-only",
     prepareArguments: withoutBlanks<AgentsRequest>,
-    execute: async (_, request) => (await import("./agents.ts")).manageAgents(services(), request),
+    execute: async (_, request) => (await lazily(() => import("./agents.ts"))).manageAgents(services(), request),
     renderCall: (args, theme) => renderTitle("agents", [args?.action, args?.handle], theme),
     renderResult,
   });
@@ -86,7 +87,7 @@ export function workflowTool(services: () => Services): ToolDefinition {
         : { ...request, args: typeof args === "string" ? args : JSON.stringify(args) };
     },
     execute: async (_, request, signal, onUpdate) =>
-      (await import("./workflow.ts")).workflow(services(), request, { signal, onUpdate }),
+      (await lazily(() => import("./workflow.ts"))).workflow(services(), request, { signal, onUpdate }),
     renderCall: (args, theme) => renderTitle("workflow", [args?.name ?? args?.saveAs], theme),
     renderResult,
   });
@@ -95,7 +96,7 @@ export function workflowTool(services: () => Services): ToolDefinition {
 export function dedeCommand(services: () => Services): Omit<RegisteredCommand, "name" | "sourceInfo"> {
   return {
     description: "Children and workflows: list, read, send, focus, stop, run, workflow, doctor",
-    getArgumentCompletions: async (prefix) => (await import("./command.ts")).complete(services(), prefix),
-    handler: async (line, ctx) => (await import("./command.ts")).runCommand(services(), line, ctx),
+    getArgumentCompletions: async (prefix) => (await lazily(() => import("./command.ts"))).complete(services(), prefix),
+    handler: async (line, ctx) => (await lazily(() => import("./command.ts"))).runCommand(services(), line, ctx),
   };
 }
