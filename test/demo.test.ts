@@ -22,5 +22,5 @@ test("the demo ends by itself with three answers that are true of this repositor
   cited("src/contract", /(limits\.ts):(\d+) (\w+)/);
   cited(".", /(src\/\S+):(\d+) uses (\S+)/);
   cited("src", /(extension\.ts):(\d+) (\w+)/);
-  expect(files()).toBe(before);
+  expect(files()).toEqual(before);
 });
