@@ -3,6 +3,7 @@ import type { LaneResult } from "../contract/result.ts";
 import { counted, oneLine } from "../contract/text.ts";
 import type { Lane } from "../delegation/lane.ts";
 import { type PaneFile, PaneFolder } from "../journal/pane-folder.ts";
+import { stagedText } from "../journal/snapshot.ts";
 import { TurnJournal } from "../journal/turn-journal.ts";
 import { laneResult } from "../report/lane-result.ts";
 import { emptyReport } from "../turn/fold.ts";
@@ -56,12 +57,11 @@ export class BackgroundChild {
     );
     if (lost) {
       const { doing: _, ...facts } = open?.report ?? emptyReport(lost.model, "failed");
-      const journal = new TurnJournal(
-        this.saved.folder,
-        open?.turnId ?? String(name),
-        open?.by ?? letter?.by ?? "master",
-      );
-      journal.complete(lost, { ...facts, status: "failed", errorMessage }, agentDir);
+      const by = letter?.by === "master" ? "master" : (open?.by ?? letter?.by ?? "master");
+      const journal = new TurnJournal(this.saved.folder, open?.turnId ?? String(name), by);
+      // What is staged proves no completion, but it is worth having.
+      const finalText = open ? stagedText(this.saved.folder) : "";
+      journal.complete(lost, { ...facts, finalText, status: "failed", errorMessage }, agentDir);
     }
     for (const each of this.#unread.splice(0)) this.folder.removeLetter(each);
     rmSync(this.folder.launchFile, { force: true });
@@ -82,12 +82,12 @@ export class BackgroundChild {
   }
 
   row(canContinue: boolean): ChildRow {
-    const { heading = this.pane?.heading, turns } = this.saved.state;
+    const { heading = this.pane?.heading, turns, question } = this.saved.state;
     const live = this.live();
     const idle = (this.pane ? this.liveness === "alive" : canContinue) ? "idle" : "closed";
     const busy = live && (live.status === "queued" ? "queued" : "running");
-    const waiting = this.saved.question !== undefined && this.liveness === "alive" ? "needs input" : undefined;
-    const doing = waiting ? this.saved.question : live?.doing;
+    const waiting = question !== undefined && this.liveness === "alive" ? "needs input" : undefined;
+    const doing = waiting ? question : live?.doing;
     return {
       id: heading?.id ?? this.handle,
       handle: this.handle,

@@ -6,7 +6,7 @@ import type { Delegation } from "../delegation/delegation.ts";
 import type { Intent } from "../journal/state-file.ts";
 import { withOffer } from "../report/lane-result.ts";
 import { presentRun } from "../report/run-result.ts";
-import type { Store } from "./store.ts";
+import { deliveryId, type Store } from "./store.ts";
 
 /** Long enough for children that finish together to share one wake-up. */
 const MERGE_MS = 60;
@@ -56,7 +56,7 @@ export class Deliveries {
   /** A finished turn, for a tool result. That result is the receipt if it carries the ids. */
   collect(handle: string, turnId: string): { result: LaneResult | undefined; deliveryIds: string[] } {
     this.#dropReceived();
-    const id = this.#store.deliveryId(handle, turnId);
+    const id = deliveryId(this.#delegation.master, handle, turnId);
     const result = this.#resultOf({ handle, turnId });
     const isPending = this.#store.state.intents.some((intent) => intent.id === id);
     if (result && isPending) this.#delegation.ledger.book(result, id);
@@ -89,7 +89,7 @@ export class Deliveries {
   }
 
   async #sendAll(): Promise<void> {
-    const { session, ended } = this.#delegation.master;
+    const { session, ended, ctx } = this.#delegation.master;
     while (!ended.aborted && this.#ready().length > 0) {
       if (this.#ready().some(({ wake }) => wake) && this.#othersAreRunning()) await pause(MERGE_MS);
       // Nothing waits in Pi's own queue, where Esc would drop it.
@@ -97,7 +97,8 @@ export class Deliveries {
       if (ended.aborted) return;
       this.#dropReceived();
       const intents = this.#ready();
-      const wakes = intents.some(({ wake }) => wake);
+      // Print and JSON mode end with the answer that was asked for.
+      const wakes = ctx.hasUI && intents.some(({ wake }) => wake);
       const messages = this.#messagesFor(intents);
       // Should the run fail to start, the next attempt only appends.
       this.hush();

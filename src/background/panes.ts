@@ -1,78 +1,82 @@
-import { rmSync } from "node:fs";
-import { setTimeout as pause } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
-import { Check } from "typebox/value";
-import { secretsOf } from "../child/brief.ts";
-import { PANE_VARIABLE } from "../contract/environment.ts";
-import { SHORTEST_SECRET } from "../contract/text.ts";
-import type { Master } from "../host/master.ts";
-import { writeJsonFile } from "../journal/json-file.ts";
-import type { PaneFile, PaneFolder } from "../journal/pane-folder.ts";
+import { mkdirSync } from "node:fs";
+import { newHandle } from "../contract/ids.ts";
+import type { LaneHeading, LaneResult } from "../contract/result.ts";
+import { messageOf, oneLine } from "../contract/text.ts";
+import type { Delegation } from "../delegation/delegation.ts";
+import type { PaneFile } from "../journal/pane-folder.ts";
+import type { Starter } from "../journal/records.ts";
 import type { MultiplexerName } from "../multiplexers/choose.ts";
-import { livenessOf } from "../processes/liveness.js";
-import { childEnvironment, commandLine } from "../runners/command-line.ts";
+import type { LanePlan } from "../plan/lane-plan.ts";
+import { laneResult } from "../report/lane-result.ts";
+import { createSessionFile } from "../sessions/session-file.ts";
+import { emptyReport } from "../turn/fold.ts";
+import type { BackgroundChild } from "./background-child.ts";
+import { launchPane, preparePane } from "./pane-process.ts";
+import type { Tracker } from "./tracker.ts";
 
-const BOOTSTRAP = fileURLToPath(new URL("../pane/bootstrap.ts", import.meta.url));
-const LAUNCHER = fileURLToPath(new URL("../pane/launcher.js", import.meta.url));
-const CLOSE_STEP_MS = 3000;
+/** Gives panes their tasks. A pane runs its own turns and writes its own journal. */
+export class Panes {
+  /** Settles when no pane is being opened. A multiplexer places each by where the last one went. */
+  opening: Promise<unknown> = Promise.resolve();
+  readonly #delegation: Delegation;
+  readonly #tracker: Tracker;
 
-/** Leaves what the launcher needs. From here on the pane counts as open. */
-export function preparePane(master: Master, folder: PaneFolder, { identity, session }: PaneFile): void {
-  writeJsonFile(folder.launchFile, {
-    argv: commandLine(master, identity, BOOTSTRAP, session.file),
-    cwd: master.cwd,
-    env: childEnvironment(master, identity, { [PANE_VARIABLE]: folder.path, PI_SKIP_VERSION_CHECK: "1" }),
-    secrets: [...secretsOf(identity), master.args.apiKey ?? ""].filter(({ length }) => length >= SHORTEST_SECRET),
-  });
-}
-
-/** Opens a prepared pane, and returns its description with the way to reach it. */
-export async function launchPane(
-  master: Master,
-  folder: PaneFolder,
-  pane: PaneFile,
-  preferred: MultiplexerName | undefined,
-): Promise<PaneFile> {
-  try {
-    const { attachCommand, openPane } = await import("../multiplexers/choose.ts");
-    const { id: label, handle: token = "" } = pane.heading;
-    // A compiled Pi cannot run a script, so there it takes a Node from PATH.
-    const node = process.versions.bun ? "node" : process.execPath;
-    const address = await openPane(
-      { label, token, cwd: master.cwd, argv: [node, LAUNCHER, folder.path], folder: folder.path },
-      preferred,
-      process.env,
-    );
-    const opened = { ...pane, address, heading: { ...pane.heading, attachCommand: attachCommand(address) } };
-    folder.write(opened);
-    return opened;
-  } catch (error) {
-    rmSync(folder.launchFile, { force: true });
-    throw error;
+  constructor(delegation: Delegation, tracker: Tracker) {
+    this.#delegation = delegation;
+    this.#tracker = tracker;
   }
-}
 
-/** False when no terminal could be moved there. */
-export async function showPane({ address }: PaneFile): Promise<boolean> {
-  const { focusPane, PaneAddress } = await import("../multiplexers/choose.ts");
-  return Check(PaneAddress, address) && focusPane(address, process.env);
-}
+  get open(): BackgroundChild[] {
+    return [...this.#tracker.children.values()].filter(({ pane, liveness }) => pane && liveness !== "dead");
+  }
 
-/** Ends the pane's Pi, and the pane goes with it. A pane id may be a stranger's by now, so none is ever used. */
-export async function closePane(folder: PaneFolder): Promise<void> {
-  const waitWhile = async (isSo: () => boolean): Promise<void> => {
-    // There is no event for the exit of a process that is not our child.
-    for (const end = Date.now() + CLOSE_STEP_MS; isSo() && Date.now() < end; ) await pause(20);
-  };
-  await waitWhile(() => folder.isStarting());
-  rmSync(folder.launchFile, { force: true });
-  for (const signal of ["SIGTERM", "SIGKILL"] as const) {
-    const ours = folder.processes().filter((stamp) => livenessOf(stamp) === "alive");
+  /** Posts a task, and opens the pane if it is new or gone. The pane steers its turn or starts the next. */
+  async send(plan: LanePlan, by: Starter, preferred: MultiplexerName | undefined): Promise<LaneResult> {
+    const child = this.#tracker.child(plan.origin.kind === "new" ? newHandle() : plan.origin.lineage.handle);
+    let letter: string | undefined;
     try {
-      for (const { pid } of ours.slice(signal === "SIGTERM" ? -1 : 0).reverse()) process.kill(pid, signal);
-    } catch {
-      // It has just gone by itself.
+      this.#tracker.follow(child);
+      const { pane, heading } = this.#describe(child, plan);
+      letter = child.folder.post({ version: 1, by, heading, task: plan.task });
+      if (child.liveness === "dead") await this.#launch(child, pane, preferred);
+      this.#tracker.refresh(child);
+      return child.withAttach(laneResult(heading, emptyReport(heading.model, "running")));
+    } catch (error) {
+      // The caller hears of the failure, so no journal may report it again.
+      if (letter) child.folder.removeLetter(letter);
+      if (plan.origin.kind === "new") this.#tracker.forget(child);
+      else this.#tracker.refresh(child);
+      const errorMessage = oneLine(`The pane could not be opened. ${messageOf(error)}`, 600);
+      return laneResult(plan.heading, { ...emptyReport(plan.heading.model, "failed"), errorMessage });
     }
-    await waitWhile(() => folder.liveness() === "alive");
+  }
+
+  /** Saves who the pane is, and gives the heading of this task. Only a duty can change after the first. */
+  #describe(child: BackgroundChild, plan: LanePlan): { pane: PaneFile; heading: LaneHeading } {
+    const { master, lockFolder } = this.#delegation;
+    const { identity, source } = plan.launch;
+    mkdirSync(child.folder.path, { recursive: true, mode: 0o700 });
+    const session =
+      source.kind === "existing"
+        ? source.session
+        : createSessionFile(master, child.folder.path, source.kind === "fork" ? source.point : undefined);
+    const duty = plan.heading.duty ?? child.pane?.heading.duty;
+    const place = { handle: child.handle, sessionId: session.id, sessionFile: session.file, ...(duty && { duty }) };
+    const heading = { ...plan.heading, ...place };
+    const first: PaneFile = child.pane ?? { version: 1, heading, identity, session, lockFolder };
+    child.pane = { ...first, heading: { ...first.heading, ...place } };
+    child.folder.write(child.pane);
+    return { pane: child.pane, heading };
+  }
+
+  async #launch(child: BackgroundChild, pane: PaneFile, preferred: MultiplexerName | undefined): Promise<void> {
+    const { master } = this.#delegation;
+    preparePane(master, child.folder, pane);
+    child.saved.exitCause = undefined;
+    delete child.saved.state.question;
+    child.look();
+    const opened = this.opening.then(() => launchPane(master, child.folder, pane, preferred));
+    this.opening = opened.catch(() => {});
+    child.pane = await opened;
   }
 }

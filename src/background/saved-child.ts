@@ -1,10 +1,10 @@
 import { statSync } from "node:fs";
 import { basename, join } from "node:path";
-import type { LaneHeading, LaneResult, TurnReport } from "../contract/result.ts";
+import type { LaneResult, TurnReport } from "../contract/result.ts";
 import { messageOf, oneLine } from "../contract/text.ts";
 import { sumUsage } from "../contract/usage.ts";
 import { readJournal } from "../journal/read.ts";
-import { type Completion, JOURNAL_FILE, type JournalRecord, type Starter } from "../journal/records.ts";
+import { type Completion, JOURNAL_FILE, type JournalRecord } from "../journal/records.ts";
 import { readSnapshot, snapshotFile } from "../journal/snapshot.ts";
 import type { ChildState } from "../journal/state-file.ts";
 import { laneResult } from "../report/lane-result.ts";
@@ -23,8 +23,6 @@ export class SavedChild {
   readonly state: ChildState;
   /** Why its process ended, if the journal has said so since its last turn began. */
   exitCause: string | undefined;
-  /** What a pane is asking a person, in a turn or outside one. */
-  question: string | undefined;
   #sizeRead = -1;
 
   constructor(folder: string, state: ChildState) {
@@ -32,7 +30,6 @@ export class SavedChild {
     this.folder = folder;
     this.journal = join(folder, JOURNAL_FILE);
     this.state = state;
-    this.question = state.open?.question;
   }
 
   /** Moves the cursor over whatever is new. */
@@ -60,16 +57,10 @@ export class SavedChild {
     return news;
   }
 
-  openTurn(turnId: string, by: Starter, heading: LaneHeading, ts: number): void {
-    this.state.heading = heading;
-    this.state.open = { turnId, by, ts, report: emptyReport(heading.model, "running") };
-    this.exitCause = undefined;
-  }
-
   /** The open turn so far. */
   progress(): TurnReport | undefined {
-    const { open } = this.state;
-    const doing = this.question ?? open?.report.activity.at(-1) ?? "working";
+    const { open, question } = this.state;
+    const doing = question ?? open?.report.activity.at(-1) ?? "working";
     return open && { ...open.report, doing, durationMs: Math.max(0, Date.now() - open.ts) };
   }
 
@@ -108,13 +99,14 @@ export class SavedChild {
 
   #fold(record: Exclude<JournalRecord, Completion>, known: Set<string>): void {
     const { open } = this.state;
-    if (record.type === "turn_started" && !known.has(record.turnId))
-      this.openTurn(record.turnId, record.by, record.heading, record.ts);
-    if (record.type === "process_exited") this.exitCause = record.cause;
-    if (record.type === "needs_input") {
-      this.question = record.question;
-      if (open) Object.assign(open, { question: record.question });
+    if (record.type === "turn_started" && !known.has(record.turnId)) {
+      const { turnId, by, ts, heading } = record;
+      this.state.heading = heading;
+      this.state.open = { turnId, by, ts, report: emptyReport(heading.model, "running") };
+      this.exitCause = undefined;
     }
+    if (record.type === "process_exited") this.exitCause = record.cause;
+    if (record.type === "needs_input") Object.assign(this.state, { question: record.question });
     if (record.type !== "tool_activity" || open?.turnId !== record.turnId) return;
     const { report } = open;
     if (record.usageByModel) report.usageByModel = record.usageByModel;

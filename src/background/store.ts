@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { mkdirSync, readdirSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { counted, messageOf } from "../contract/text.ts";
 import type { Master } from "../host/master.ts";
@@ -7,6 +7,10 @@ import { writeJsonFile } from "../journal/json-file.ts";
 import { openState, type State } from "../journal/state-file.ts";
 import { type Lock, tryLock } from "../processes/lock.ts";
 import { SavedChild } from "./saved-child.ts";
+
+/** The same in every process, so that a master that returns knows what it has had. */
+export const deliveryId = ({ session }: Master, handle: string, turnId: string): string =>
+  createHash("sha256").update([session.sessionId, handle, turnId].join("\n")).digest("hex").slice(0, 24);
 
 /** One master session's saved children and undelivered results. Only one Pi at a time may have it open. */
 export class Store {
@@ -36,24 +40,14 @@ export class Store {
     }
   }
 
-  /** Makes the child's folder if it has none. */
   child(handle: string): SavedChild {
     const known = this.children.get(handle);
     if (known) return known;
     const folder = join(this.#master.sessionFolder, handle);
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
     this.state.children[handle] ??= { cursor: 0, turns: [] };
     const child = new SavedChild(folder, this.state.children[handle]);
     this.children.set(handle, child);
     return child;
-  }
-
-  /** The same in every process, so that a master that returns knows what it has had. */
-  deliveryId(handle: string, turnId: string): string {
-    return createHash("sha256")
-      .update([this.#master.session.sessionId, handle, turnId].join("\n"))
-      .digest("hex")
-      .slice(0, 24);
   }
 
   /** Reads a child's new records. Each completion's intent is saved in the same write as the cursor that passed it. */
@@ -62,7 +56,7 @@ export class Store {
       const { completions, badLines } = child.catchUp();
       if (badLines > 0) this.warn(`Stepped over ${counted(badLines, "bad line")} in ${child.journal}.`);
       for (const { turnId, by } of completions) {
-        const id = this.deliveryId(child.handle, turnId);
+        const id = deliveryId(this.#master, child.handle, turnId);
         if (!this.state.receipts.includes(id))
           this.state.intents.push({ id, wake: by === "master", source: { handle: child.handle, turnId } });
       }

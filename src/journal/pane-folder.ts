@@ -47,11 +47,13 @@ export class PaneFolder {
     writeJsonFile(join(this.path, "pane.json"), pane);
   }
 
-  /** Letters are numbered, not timed, so a clock cannot reorder them. */
-  post(letter: Letter): void {
+  /** Letters are numbered, not timed, so a clock cannot reorder them. Gives its name. */
+  post(letter: Letter): string {
     mkdirSync(this.inbox, { recursive: true, mode: 0o700 });
     const number = Number.parseInt(this.unread().at(-1) ?? "0", 10) + 1;
-    writeJsonFile(join(this.inbox, `${String(number).padStart(8, "0")}-${Date.now()}.json`), letter);
+    const name = `${String(number).padStart(8, "0")}-${Date.now()}.json`;
+    writeJsonFile(join(this.inbox, name), letter);
+    return name;
   }
 
   unread(): string[] {

@@ -8,6 +8,7 @@ type Output = NonNullable<Completion["output"]>;
 const SNAPSHOT_BYTES = 1024 * 1024;
 
 export const snapshotFile = (folder: string, eventId: string): string => join(folder, "outputs", `${eventId}.md`);
+const stagingFile = (folder: string): string => join(folder, "output.md");
 const sha256Of = (bytes: Buffer): string => createHash("sha256").update(bytes).digest("hex");
 
 /** A child with a shell can reach these files, so they are looked at before they are read. */
@@ -18,11 +19,22 @@ function readBounded(file: string): Buffer {
   return readFileSync(file);
 }
 
+export const clearStaging = (folder: string): void => rmSync(stagingFile(folder), { force: true });
+
+/** The answer of a turn whose writer died between its snapshot and its record. Otherwise empty. */
+export function stagedText(folder: string): string {
+  try {
+    return readBounded(stagingFile(folder)).toString();
+  } catch {
+    return "";
+  }
+}
+
 /** Stages an answer in `output.md`, and copies it to a file that never changes. */
 export function takeSnapshot(folder: string, eventId: string, answer: string): Output {
-  const staging = join(folder, "output.md");
+  const staging = stagingFile(folder);
   // Writing to it in place would follow a link.
-  rmSync(staging, { force: true });
+  clearStaging(folder);
   writeFileSync(staging, answer, { mode: 0o600, flag: "wx" });
   const bytes = readBounded(staging);
   mkdirSync(join(folder, "outputs"), { recursive: true, mode: 0o700 });

@@ -13,15 +13,9 @@ const ChildState = Type.Object({
   /** Of its latest turn. */
   heading: Type.Optional(LaneHeading),
   /** A turn with no completion yet. */
-  open: Type.Optional(
-    Type.Object({
-      turnId: Type.String(),
-      by: Starter,
-      ts: Type.Number(),
-      report: TurnReport,
-      question: Type.Optional(Type.String()),
-    }),
-  ),
+  open: Type.Optional(Type.Object({ turnId: Type.String(), by: Starter, ts: Type.Number(), report: TurnReport })),
+  /** What a pane is asking a person, in a turn or outside one. */
+  question: Type.Optional(Type.String()),
   /** Where each completion is in the journal. */
   turns: Type.Array(
     Type.Object({

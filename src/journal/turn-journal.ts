@@ -1,3 +1,4 @@
+import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { newId } from "../contract/ids.ts";
 import { LANE_SUMMARY } from "../contract/limits.ts";
@@ -7,7 +8,7 @@ import { saveAnswer } from "../sessions/answer-file.ts";
 import type { ChildEvent } from "../turn/child.ts";
 import { appendRecord } from "./append.js";
 import { type Completion, JOURNAL_FILE, JOURNAL_VERSION, type JournalRecord, type Starter } from "./records.ts";
-import { takeSnapshot } from "./snapshot.ts";
+import { clearStaging, takeSnapshot } from "./snapshot.ts";
 
 type Body<Record = JournalRecord> = Record extends unknown
   ? Omit<Record, "version" | "eventId" | "turnId" | "ts">
@@ -15,27 +16,34 @@ type Body<Record = JournalRecord> = Record extends unknown
 
 /** Writes one turn into a child's journal, from inside a pane or for a background lane. */
 export class TurnJournal {
+  readonly turnId: string;
+  /** It becomes the master when the master steers a person's turn. */
+  by: Starter;
   readonly #folder: string;
-  readonly #turnId: string;
-  readonly #by: Starter;
   #filesNoted = 0;
 
   constructor(folder: string, turnId: string, by: Starter) {
     this.#folder = folder;
-    this.#turnId = turnId;
-    this.#by = by;
+    this.turnId = turnId;
+    this.by = by;
   }
 
   start(heading: LaneHeading): void {
-    this.#note({ type: "turn_started", by: this.#by, heading });
+    try {
+      mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+      clearStaging(this.#folder);
+    } catch {
+      // The completion reports a folder that cannot be written.
+    }
+    this.#note({ type: "turn_started", by: this.by, heading });
   }
 
   /** Keeps what a report would need if this turn's process were killed. */
   see(event: ChildEvent, progress: () => TurnReport): void {
-    if (event.type !== "tool_start" && event.type !== "tool_end") return;
+    if (event.type !== "usage" && event.type !== "tool_start" && event.type !== "tool_end") return;
     const { activity, filesTouched, usageByModel } = progress();
-    if (event.type === "tool_start")
-      this.#note({ type: "tool_activity", activity: String(activity.at(-1)), usageByModel });
+    if (event.type === "usage") this.#note({ type: "tool_activity", usageByModel });
+    if (event.type === "tool_start") this.#note({ type: "tool_activity", activity: String(activity.at(-1)) });
     for (const file of filesTouched.slice(this.#filesNoted)) this.#note({ type: "tool_activity", file });
     this.#filesNoted = filesTouched.length;
   }
@@ -61,14 +69,14 @@ export class TurnJournal {
         // The child's session still holds the whole answer.
       }
     }
-    this.#append({ type: "completion", by: this.#by, heading, ...saved }, eventId);
+    this.#append({ type: "completion", by: this.by, heading, ...saved }, eventId);
   }
 
   #append(body: Body, eventId: string): void {
     appendRecord(join(this.#folder, JOURNAL_FILE), {
       version: JOURNAL_VERSION,
       eventId,
-      turnId: this.#turnId,
+      turnId: this.turnId,
       ts: Date.now(),
       ...body,
     });

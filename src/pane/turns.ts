@@ -82,12 +82,22 @@ export class PaneTurns {
     try {
       for (let name = this.#nextLetter(); name && !this.#life.signal.aborted; name = this.#nextLetter()) {
         const letter = this.#folder.letter(name);
-        if (!letter || this.#current?.turn.steer(letter.task)) this.#folder.removeLetter(name);
+        if (!letter || this.#steer(letter)) this.#folder.removeLetter(name);
         else await this.#startFrom(name, letter);
       }
     } finally {
       this.#isReading = false;
     }
+  }
+
+  /** A master that writes expects the result, and hears of a person who does. */
+  #steer({ by, heading, task }: Letter): boolean {
+    const current = this.#current;
+    if (!current?.turn.steer(task)) return false;
+    if (by === "master") current.by = by;
+    else current.heading.notes.push(...heading.notes);
+    if (current.journal) current.journal.by = current.by;
+    return true;
   }
 
   #nextLetter(): string | undefined {

@@ -4,6 +4,7 @@ import { WORKFLOW_TOOL } from "../contract/call.ts";
 import { repairCall } from "../contract/repair.ts";
 import type { LaneResult } from "../contract/result.ts";
 import { messageOf, oneLine } from "../contract/text.ts";
+import { lazily } from "../host/lazily.ts";
 import { presentRun } from "../report/run-result.ts";
 import { showLane } from "../ui/live-view.ts";
 import { dispatch } from "./dispatch.ts";
@@ -23,9 +24,11 @@ async function read(invocation: Invocation): Promise<string | undefined> {
   const { services, ctx } = invocation;
   const { row, lane, child, run } = await named(invocation);
   if (run) return run.describe();
+  // A lane that a call waits for has no journal, even if its child once had.
+  const unsaved = child?.lane ? undefined : lane;
   let saved: { turnId: string; result: LaneResult | undefined } | undefined;
   const latest = (): LaneResult | undefined => {
-    const live = lane && !child ? lane.view() : child?.live();
+    const live = unsaved?.view() ?? child?.live();
     const turnId = child?.saved.state.turns.at(-1)?.turnId;
     if (live || turnId === undefined) return live;
     // The person has seen it, so the master gets it without being woken.
@@ -44,10 +47,11 @@ async function send(invocation: Invocation): Promise<string> {
   const { services, rest } = invocation;
   const { row, lane } = await named(invocation);
   if (rest === "") throw new Error(`Give the message too: /dede send ${row.id} <text>`);
+  const note = `A person stepped in and told it: "${oneLine(rest)}".`;
   if (lane) {
     // Our own words come first, so that Pi does not read the message as a command.
     if (!lane.steer(`A message from the user:\n${rest}`)) throw new Error(`${row.id} has just ended.`);
-    lane.note(`A person stepped in and told it: "${oneLine(rest)}".`);
+    lane.note(note);
   } else {
     const field = (await services.delegation()).lineages.fieldFor(row.handle) ?? "continueFrom";
     const call = repairCall({
@@ -55,7 +59,7 @@ async function send(invocation: Invocation): Promise<string> {
       background: true,
       agents: [{ id: row.id, [field]: row.handle, goal: rest }],
     });
-    const [sent] = await dispatch(services, { ...call, objective: "" }, { owner: "command", by: "person" });
+    const [sent] = await dispatch(services, { ...call, objective: "" }, { owner: "command", by: "person", note });
     const failure = (await sent?.done)?.errorMessage;
     if (failure) throw new Error(failure);
   }
@@ -85,12 +89,13 @@ const ACTIONS: Record<string, { usage: string; run(invocation: Invocation): Prom
   stop: { usage: "<child>", run: stop },
   run: {
     usage: "<workflow> [args]",
-    run: async ({ services, name, rest }) => (await import("./workflow.ts")).runByHand(services, name, rest),
+    run: async ({ services, name, rest }) =>
+      (await lazily(() => import("./workflow.ts"))).runByHand(services, name, rest),
   },
   workflow: { usage: "on|off", run: switchWorkflows },
   doctor: {
     usage: "",
-    run: async ({ services }) => (await import("./doctor.ts")).diagnose(await services.delegation()),
+    run: async ({ services }) => (await lazily(() => import("./doctor.ts"))).diagnose(await services.delegation()),
   },
 };
 
@@ -110,7 +115,9 @@ export async function runCommand(services: Services, line: string, ctx: Extensio
 async function namesFor(verb: string, services: Services): Promise<{ label: string; description?: string }[]> {
   if (verb === "workflow") return [{ label: "on" }, { label: "off" }];
   if (verb === "run")
-    return (await import("../workflow/saved.ts")).listWorkflows(services.master).map((label) => ({ label }));
+    return (await lazily(() => import("../workflow/saved.ts")))
+      .listWorkflows(services.master)
+      .map((label) => ({ label }));
   const rows = ACTIONS[verb]?.usage?.startsWith("<child>") ? (await roster(services)).map(({ row }) => row) : [];
   const isUnique = (id: string): boolean => rows.filter((row) => row.id === id).length === 1;
   return rows

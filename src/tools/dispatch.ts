@@ -29,6 +29,8 @@ export interface Caller extends LaneOptions {
   by: Starter;
   /** It takes the results itself, also from a pane, and queues behind whoever is in its way. */
   isScript?: boolean;
+  /** Goes into each result. */
+  note?: string;
 }
 
 interface Scene {
@@ -43,7 +45,7 @@ interface Scene {
 const isPane = (plan: LanePlan): boolean => plan.launch.runtime === "pane";
 
 function checkRoom(plans: LanePlan[], waits: boolean, { delegation, background, caller }: Scene): void {
-  const open = background?.openPanes.map(({ handle }) => handle) ?? [];
+  const open = background?.panes.open.map(({ handle }) => handle) ?? [];
   const opening = plans.filter(
     (plan) => isPane(plan) && (plan.origin.kind === "new" || !open.includes(plan.origin.lineage.handle)),
   );
@@ -59,9 +61,10 @@ function checkRoom(plans: LanePlan[], waits: boolean, { delegation, background, 
   if (faults.length > 0) throw refusal(faults);
 }
 
-function steer({ steer: handle, task }: Steering, id: string, { delegation }: Scene): Dispatched {
+function steer({ steer: handle, task }: Steering, id: string, { delegation, background }: Scene): Dispatched {
   const lane = [...delegation.lanes].findLast((each) => each.handle === handle);
   if (!lane) throw new Error(`${handle} is not running.`);
+  background?.lanes.adopt(handle);
   const heading = { ...lane.heading, id };
   const result = lane.steer(task)
     ? laneResult(
@@ -78,8 +81,8 @@ function steer({ steer: handle, task }: Steering, id: string, { delegation }: Sc
 function toPane(plan: LanePlan, background: Background, { caller, config, canDeliver, delegation }: Scene): Dispatched {
   const deliveryIds: string[] = [];
   let view = (): LaneResult => laneResult(plan.heading, emptyReport(plan.heading.model, "queued"));
-  const done = background.sendToPane(plan, caller.by, config.multiplexer).then(async (started) => {
-    const child = background.children.get(String(started.handle));
+  const done = background.panes.send(plan, caller.by, config.multiplexer).then(async (started) => {
+    const child = background.tracker.children.get(String(started.handle));
     if (canDeliver || !child || started.status === "failed") return started;
     view = () => child.live() ?? started;
     await background.waitFor(
@@ -114,7 +117,7 @@ export async function dispatch(services: Services, call: Call, caller: Caller): 
   });
   // Print and JSON mode end with the master's answer.
   const canDeliver = services.master.ctx.hasUI && !caller.isScript;
-  const notes: string[] = [];
+  const notes = caller.note ? [caller.note] : [];
   if (call.runtime === "pane" || (call.background && canDeliver))
     await services.openBackground().catch((error: unknown) => {
       if (call.runtime === "pane") throw new Error(`No pane was opened: ${messageOf(error)}`);
@@ -138,7 +141,7 @@ export async function dispatch(services: Services, call: Call, caller: Caller): 
     plan.heading.notes.push(...notes);
     if (isPane(plan) && background) return toPane(plan, background, scene);
     if (!detach) return waiting(plan, scene);
-    const started = detach.startLane(plan, caller.by);
+    const started = detach.lanes.start(plan, caller.by);
     return { view: () => started, done: Promise.resolve(started) };
   });
 }

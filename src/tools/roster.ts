@@ -3,6 +3,7 @@ import { formatCost, formatDuration } from "../contract/figures.ts";
 import { isLive } from "../contract/result.ts";
 import { counted, oneLine } from "../contract/text.ts";
 import type { Lane } from "../delegation/lane.ts";
+import { lazily } from "../host/lazily.ts";
 import type { ChildRow } from "../ui/widget.ts";
 import type { WorkflowRun } from "../workflow/workflow-run.ts";
 import type { Services } from "./services.ts";
@@ -36,8 +37,8 @@ export async function roster(services: Services): Promise<Entry[]> {
       ...(doing && { doing }),
     };
   };
-  const children = [...(services.background?.children.values() ?? [])].map((child): Entry => {
-    if (child.watch) services.background?.refresh(child);
+  const children = [...(services.background?.tracker.children.values() ?? [])].map((child): Entry => {
+    if (child.watch) services.background?.tracker.refresh(child);
     const lane = live.get(child.handle);
     live.delete(child.handle);
     return {
@@ -101,7 +102,7 @@ export async function stopEntry(services: Services, { lane, child, run }: Entry,
 export async function focusEntry({ row, child }: Entry): Promise<string> {
   if (!child?.pane) throw new Error(`${row.id} is not in a pane.`);
   if (child.liveness === "dead") throw new Error(`The pane of ${row.id} is closed. A follow-up reopens it.`);
-  const { showPane } = await import("../background/panes.ts");
+  const { showPane } = await lazily(() => import("../background/pane-process.ts"));
   const outcome = (await showPane(child.pane)) ? `${row.id} is in focus.` : `No terminal could be moved to ${row.id}.`;
   return `${outcome} Attach with: ${child.pane.heading.attachCommand}`;
 }
