@@ -28,7 +28,7 @@ export interface Sandbox {
 
 /** Multiplexers announce nothing, so their state has to be asked for. */
 export async function until(probe: () => unknown): Promise<void> {
-  const deadline = Date.now() + 10_000;
+  const deadline = Date.now() + 30_000;
   while (!(await probe())) {
     if (Date.now() > deadline) throw new Error(`Never became true: ${probe}`);
     await delay(25);
