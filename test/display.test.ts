@@ -5,6 +5,7 @@ import * as fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { type LaneResult, type RunDetails, runStatus } from "../src/contract/result.ts";
 import { sumUsage, type Usage } from "../src/contract/usage.ts";
+import { Progress } from "../src/tools/progress.ts";
 import { lines } from "../src/ui/blocks.ts";
 import { renderCall } from "../src/ui/call.ts";
 import { costLine } from "../src/ui/cost-line.ts";
@@ -157,15 +158,18 @@ describe("a run", () => {
   });
 
   test("gives each status its own glyph", () => {
-    const glyphs = statuses.map((status) => screen(resultRow([lane({ status })])).match(/(\S) auth /)?.[1]);
+    const glyphs = statuses.map(
+      (status) => screen(resultRow([lane({ status })], { partial: true })).match(/(\S) auth /)?.[1],
+    );
     expect(new Set(glyphs).size).toBe(statuses.length);
   });
 
-  test("shows a background start without a bar", () => {
+  test("shows a background start as sent, without a bar", () => {
     const shown = screen(
       resultRow([lane({ status: "running", handle: "dede_0123456789", attachCommand: "tmux attach" })]),
     );
     expect(shown).toMatch(/dede_0123456789.*\s+tmux attach/);
+    expect(shown).toContain("→ auth");
     expect(shown).not.toMatch(/[━┄]/);
   });
 
@@ -240,6 +244,24 @@ test("the live view follows the child, scrolls, closes and leaves no timer", () 
   expect(vi.getTimerCount()).toBe(0);
 });
 
+test("progress is drawn at most five times a second, once a second when quiet, and not after the work", async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const [progress, draw, work] = [new Progress(), vi.fn(), Promise.withResolvers<void>()];
+  const done = progress.during(work.promise, draw);
+  expect(draw).toHaveBeenCalledTimes(1);
+  for (let ms = 0; ms < 1000; ms++) {
+    progress.change();
+    vi.advanceTimersByTime(1);
+  }
+  expect(draw).toHaveBeenCalledTimes(1 + 5);
+  vi.advanceTimersByTime(3000);
+  expect(draw).toHaveBeenCalledTimes(1 + 5 + 3);
+  work.resolve();
+  await done;
+  expect(vi.getTimerCount()).toBe(0);
+});
+
 describe("hostile text", () => {
   const wide = ["漢字かな", "👩‍👩‍👧", "🇯🇵", "❤️", "e\u0301", "\t", "\n", "\r", " ", "\u2028", "/long/path".repeat(9)];
   const marks = [
@@ -272,6 +294,8 @@ describe("hostile text", () => {
       runtime: text,
       agents: [{ id: text, profile: text, contextMode: text, goal: text }],
     };
+    const agent = { ...result, label: text, phase: text, answer: text };
+    const workflow = { ...result, name: text, agents: [agent], log: [text], error: { message: text }, value: text };
     const keyHint = (key: string, what: string): string => `${key} ${what}`;
     const rows = [false, true].flatMap((expanded) => {
       const context = { expanded, state: {}, isError: true, keyHint };
@@ -281,6 +305,7 @@ describe("hostile text", () => {
         ...[false, true].map((isPartial) =>
           renderResult({ content: [], details: run([result]) }, { expanded, isPartial }, theme, context),
         ),
+        delivery(text, { workflow }, expanded),
         delivery(text, expanded ? run([result]) : undefined, expanded),
       ];
     });

@@ -57,6 +57,9 @@ export function agentsTool(services: () => Services): ToolDefinition {
   });
 }
 
+/** For the title only, which is drawn while the script is still being written. */
+const SCRIPT_NAME = /\bname["']?: *["'`]([^"'`\n]+)/;
+
 const WorkflowParameters = Type.Object({
   script: Type.Optional(
     Type.String({
@@ -88,7 +91,8 @@ export function workflowTool(services: () => Services): ToolDefinition {
     },
     execute: async (_, request, signal, onUpdate) =>
       (await lazily(() => import("./workflow.ts"))).workflow(services(), request, { signal, onUpdate }),
-    renderCall: (args, theme) => renderTitle("workflow", [args?.name ?? args?.saveAs], theme),
+    renderCall: (args, theme) =>
+      renderTitle("workflow", [args?.name ?? SCRIPT_NAME.exec(String(args?.script))?.[1]], theme),
     renderResult,
   });
 }

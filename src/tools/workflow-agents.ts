@@ -37,7 +37,9 @@ export function agentRunner(services: Services, owner: string, isBackground: boo
       onEvent,
     }).catch((error: unknown) => {
       // The advice about tool calls would mislead a script's author.
-      const faults = messageOf(error).match(/(?<=^- ).*/gm);
+      const faults = messageOf(error)
+        .match(/^- .*/gm)
+        ?.map((fault) => fault.replace(/^- (agents\[0\]\.|Lane ".*?": )?/, ""));
       throw new Error(faults?.join(" ") ?? messageOf(error));
     });
     if (!lane) throw new Error("the agent could not be planned.");

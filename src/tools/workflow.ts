@@ -102,7 +102,7 @@ export async function runByHand(services: Services, name: string, args: string):
   const { master } = services;
   const source = await findWorkflow(name, master);
   const background = master.ctx.hasUI ? await services.openBackground().catch(() => undefined) : undefined;
-  const run = await start(services, source, { args }, false);
+  const run = await start(services, source, { args }, Boolean(background));
   if (background) {
     deliverLater(run, background, false);
     return `Running ${name}. To stop it: /dede stop ${run.handle}`;

@@ -1,8 +1,20 @@
-import { getMarkdownTheme, type Theme, type ThemeColor } from "@earendil-works/pi-coding-agent";
+import {
+  getMarkdownTheme,
+  type MessageRenderOptions,
+  type Theme,
+  type ThemeColor,
+} from "@earendil-works/pi-coding-agent";
 import { type Component, Markdown, sliceByColumn, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import { messageOf, oneLine, plainText } from "../contract/text.ts";
 
 export const DOT = " · ";
+
+export interface View {
+  theme: Theme;
+  expanded: boolean;
+  isPartial?: boolean;
+  keys: Pick<MessageRenderOptions, "keyHint">;
+}
 
 /** Each state has its own glyph, so that it can be told without colour. */
 const LOOKS = {
@@ -12,6 +24,7 @@ const LOOKS = {
   failed: { glyph: "✗", color: "error" },
   timed_out: { glyph: "◷", color: "warning" },
   cancelled: { glyph: "⊘", color: "muted" },
+  sent: { glyph: "→", color: "accent" },
   "needs input": { glyph: "!", color: "warning" },
   idle: { glyph: "◇", color: "success" },
   unknown: { glyph: "?", color: "warning" },
@@ -42,6 +55,12 @@ export function wrapped(theme: Theme, color: ThemeColor, text: string, width: nu
   const rows = wrapTextWithAnsi(plainText(text).replaceAll("\t", "   "), Math.max(2, width));
   return rows.map((row) => theme.fg(color, row));
 }
+
+/** The first rows, with a mark if there were more. */
+export const firstRows = (rows: readonly string[], count: number): string[] =>
+  rows.slice(0, count).map((row, index) => (index === count - 1 && rows.length > count ? `${row} …` : row));
+
+export const joined = (theme: Theme, parts: string[]): string => parts.filter(Boolean).join(theme.fg("dim", DOT));
 
 /** Joins short facts, and starts a new row where one would otherwise be split. */
 export function flowed(facts: readonly string[], width: number): string[] {

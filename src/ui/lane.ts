@@ -1,15 +1,17 @@
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { visibleWidth } from "@earendil-works/pi-tui";
 import { formatCost, formatDuration, formatTokens } from "../contract/figures.ts";
-import { isLive, type LaneResult, type LaneStatus } from "../contract/result.ts";
+import { isLive, type LaneResult } from "../contract/result.ts";
 import { counted, oneLine, shellWord } from "../contract/text.ts";
 import { promptTokens } from "../contract/usage.ts";
 import {
   DOT,
+  firstRows,
   flowed,
   indented,
   inline,
   padded,
+  type State,
   statusColor,
   statusGlyph,
   statusWord,
@@ -21,7 +23,7 @@ const LABEL_WIDTH = 9;
 
 export interface Assignment {
   id: string;
-  status: LaneStatus;
+  status: State;
   /** Profile and mode. */
   setup: string;
   goal: string;
@@ -56,8 +58,8 @@ function gist(answer: string): string {
     .replace(/`([^`]+)`|\*\*([^*]+)\*\*/g, "$1$2");
 }
 
-const verdict = ({ status, errorMessage }: LaneResult): string =>
-  [statusWord(status), errorMessage].filter(Boolean).join(": ");
+const verdict = ({ status, errorMessage = "" }: LaneResult): string =>
+  [errorMessage.includes(status) ? "" : statusWord(status), errorMessage].filter(Boolean).join(": ");
 
 /** One row: what the lane is doing, what it answered, or why it did not. */
 export function latest(lane: LaneResult, theme: Theme): string {
@@ -76,7 +78,7 @@ export function progress(lane: LaneResult, theme: Theme, width: number): string 
   if (limitMs <= 0) return facts;
   const cells = Math.max(4, Math.min(24, Math.floor(width / 6)));
   const share = Math.max(0, Math.min(1, lane.durationMs / limitMs));
-  const filled = Math.round(share * cells);
+  const filled = Math.ceil(share * cells);
   const color = lane.status === "running" && share >= 0.8 ? "warning" : statusColor(lane.status);
   return `${theme.fg(color, "━".repeat(filled))}${theme.fg("dim", "┄".repeat(cells - filled))} ${facts}`;
 }
@@ -95,7 +97,8 @@ export function laneBrief(lane: LaneResult, theme: Theme, width: number): string
   }
   const session = lane.sessionId && `session ${inline(lane.sessionId)}`;
   const facts = dim([...figures(lane), modelName(lane), session]);
-  if (lane.status === "succeeded") return [gist(lane.finalText), ...facts];
+  if (lane.status === "succeeded")
+    return [...firstRows(wrapped(theme, "text", gist(lane.finalText), width), 2), ...facts];
   // The cause is often at the end of an error, so it may take more than one row.
   const cause = wrapped(theme, statusColor(lane.status), oneLine(verdict(lane), 240), width);
   return [...cause, ...(lane.finalText ? [`so far: ${gist(lane.finalText)}`] : []), ...facts];

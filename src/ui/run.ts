@@ -5,14 +5,23 @@ import { formatCost, formatDuration } from "../contract/figures.ts";
 import { isLive, type LaneResult, type RunDetails } from "../contract/result.ts";
 import { counted, oneLine } from "../contract/text.ts";
 import { sumUsage } from "../contract/usage.ts";
-import { DOT, indented, inline, lines, markdown, statusColor, statusWord, wrapped } from "./blocks.ts";
+import {
+  DOT,
+  indented,
+  inline,
+  joined,
+  lines,
+  markdown,
+  statusColor,
+  statusWord,
+  type View,
+  wrapped,
+} from "./blocks.ts";
 import type { RowState } from "./call.ts";
 import { assignmentOf, headings, laneBrief, laneDetail, latest, progress } from "./lane.ts";
 import { workflowRows } from "./workflow.ts";
 
-type Keys = Pick<MessageRenderOptions, "keyHint">;
 type Output = { content: string | (TextContent | ImageContent)[]; details?: unknown };
-type View = { theme: Theme; expanded: boolean; keys: Keys };
 
 const COLLAPSED_TEXT_ROWS = 6;
 const RECENT_CALLS = 4;
@@ -26,7 +35,6 @@ function runOf({ details }: Output): RunDetails | undefined {
 const costOf = ({ results }: RunDetails): string => formatCost(sumUsage(results.map(({ usage }) => usage)).cost.total);
 const totals = (run: RunDetails, theme: Theme): string =>
   theme.fg("dim", formatDuration(run.durationMs) + DOT + costOf(run));
-const joined = (theme: Theme, parts: string[]): string => parts.filter(Boolean).join(theme.fg("dim", DOT));
 
 function steeringHint({ results }: RunDetails, theme: Theme): string {
   const [only, other] = results.filter(isLive);
@@ -34,7 +42,10 @@ function steeringHint({ results }: RunDetails, theme: Theme): string {
 }
 
 function laneRows(run: RunDetails, view: View, width: number, body: (lane: LaneResult) => string[]): string[] {
-  const tops = headings(run.results.map(assignmentOf), view.theme, width, view.expanded);
+  const lanes = run.results
+    .map(assignmentOf)
+    .map((lane) => (isLive(lane) && !view.isPartial ? { ...lane, status: "sent" as const } : lane));
+  const tops = headings(lanes, view.theme, width, view.expanded);
   return run.results.flatMap((lane, index) => ["", ...(tops[index] ?? []), ...indented(body(lane))]);
 }
 
@@ -94,13 +105,13 @@ export function renderResult(
   result: Output,
   { expanded, isPartial }: ToolRenderResultOptions,
   theme: Theme,
-  context: Keys & { state: RowState; isError: boolean },
+  context: View["keys"] & { state: RowState; isError: boolean },
 ): Component {
   const run = runOf(result);
-  const view = { theme, expanded, keys: context };
+  const view = { theme, expanded, isPartial, keys: context };
   context.state.lanesShown = run !== undefined;
   const { workflow } = Object(result.details);
-  if (workflow) return lines((width) => workflowRows(workflow, theme, expanded, width));
+  if (workflow) return lines((width) => workflowRows(workflow, view, width));
   if (!run) return lines((width) => ["", ...textRows(result, context.isError ? "error" : "toolOutput", view, width)]);
   return lines((width) => (isPartial ? runningRows : resultRows)(run, view, width));
 }
@@ -110,13 +121,14 @@ export function renderDelivery(message: Output, options: MessageRenderOptions, t
   const view = { theme, expanded: options.expanded, keys: options };
   const { workflow } = Object(message.details);
   const body = (width: number): string[] => {
-    if (workflow) return workflowRows(workflow, theme, view.expanded, width);
+    if (workflow) return workflowRows(workflow, view, width);
     return run ? resultRows(run, view, width) : textRows(message, "customMessageText", view, width);
   };
   const box = new Box(options.outputPad, 1, (text) => theme.bg("customMessageBg", text));
   box.addChild(
     lines((width) => [
-      theme.fg("customMessageLabel", theme.bold("delegate")) + theme.fg("muted", " from the background"),
+      theme.fg("customMessageLabel", theme.bold(workflow ? `workflow ${inline(workflow.name)}` : "delegate")) +
+        theme.fg("muted", " from the background"),
       ...body(width),
     ]),
   );

@@ -3,7 +3,7 @@ import { isLive, type LaneResult } from "../contract/result.ts";
 import { messageOf, oneLine } from "../contract/text.ts";
 import { addSpending, type Spending, sumUsage } from "../contract/usage.ts";
 import type { AgentState } from "./state.ts";
-import { readStructured, schemaFaults, schemaInstruction } from "./structured.ts";
+import { readStructured, SchemaError, schemaFaults, schemaInstruction } from "./structured.ts";
 
 export interface AgentRequest {
   prompt: string;
@@ -118,7 +118,7 @@ export class Agents {
       .catch((error) => {
         agent.outcome = { status: this.#run.signal.aborted ? "cancelled" : "failed", errorMessage: messageOf(error) };
         // A retry's request is ours, so its refusal is no fault of the script.
-        if (agent.tries.length === 0) throw error;
+        if (agent.tries.length === 0 || error instanceof SchemaError) throw error;
         return null;
       })
       .finally(this.#run.onChange);

@@ -1,8 +1,15 @@
+import { runInNewContext } from "node:vm";
 import type { TSchema } from "typebox";
 import { Errors } from "typebox/value";
-import { oneLine } from "../contract/text.ts";
+import { messageOf, oneLine } from "../contract/text.ts";
 
 const FAULTS_SHOWN = 5;
+const CHECK_MS = 1000;
+
+type Reading = { value: unknown } | { fault: string };
+
+/** The script's fault, which no other answer would mend. */
+export class SchemaError extends Error {}
 
 /** What is wrong with `value` by a plain JSON Schema; empty when nothing is. */
 export function schemaFaults(schema: object, value: unknown): string {
@@ -13,10 +20,21 @@ export function schemaFaults(schema: object, value: unknown): string {
 }
 
 export const schemaInstruction = (schema: object): string =>
-  `Your final message must be only one JSON value, with no other text, that fits this JSON Schema:\n${JSON.stringify(schema)}`;
+  `A program reads your final message, so the word limit and any headings asked for do not apply. It must be only one complete JSON value, with no other text, that fits this JSON Schema:\n${JSON.stringify(schema)}`;
 
 /** Reads an answer that is JSON, or that holds it in a code fence. */
-export function readStructured(answer: string, schema: object): { value: unknown } | { fault: string } {
+export function readStructured(answer: string, schema: object): Reading {
+  try {
+    // This is the master's thread, and only a vm timeout can interrupt a regular expression.
+    return runInNewContext("read()", { read: () => firstFit(answer, schema) }, { timeout: CHECK_MS });
+  } catch (error) {
+    const isSlow = Object(error).code === "ERR_SCRIPT_EXECUTION_TIMEOUT";
+    const why = isSlow ? "checking an answer took too long. Simplify its patterns." : messageOf(error);
+    throw new SchemaError(`schema cannot be used: ${why}`);
+  }
+}
+
+function firstFit(answer: string, schema: object): Reading {
   // A closing fence ends its line, which backticks inside a JSON string cannot do.
   const fenced = [...answer.matchAll(/^ *```\w*\s([\s\S]*?)``` *$/gm)].map(([, body = ""]) => body);
   let fault = "it is not JSON";
