@@ -1,0 +1,16 @@
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+
+/** An extension that gives the soak what RPC mode lacks. */
+export default function probe(pi: ExtensionAPI) {
+  pi.registerCommand("soak-reload", { handler: (_, ctx) => ctx.reload() });
+  pi.registerCommand("soak-memory", {
+    async handler(_, ctx) {
+      setFlagsFromString("--expose-gc");
+      await runInNewContext("gc")({ type: "major", execution: "async", flavor: "last-resort" });
+      const { heapUsed, external } = process.memoryUsage();
+      ctx.ui.notify(String(heapUsed + external));
+    },
+  });
+}

@@ -1,0 +1,104 @@
+import type { Random } from "./random.ts";
+import { delegateCall, goalOf } from "./stage.ts";
+
+/** What becomes of a lane after its first tool call, and the status that it must then have. */
+export const STATUS_OF = {
+  answers: "succeeded",
+  retries: "succeeded",
+  refused: "failed",
+  "cut off": "failed",
+  "killed waiting": "failed",
+  "killed mid-reply": "failed",
+  stalls: "timed_out",
+} as const;
+export type Fate = keyof typeof STATUS_OF;
+
+/** What stays the same for a child's whole life. */
+export interface Traits {
+  runtime: string;
+  writes: boolean;
+  model: "huge" | "cheap";
+}
+
+export interface LanePlan extends Traits {
+  id: string;
+  fate: Fate;
+  kind: "isolated" | "fork" | "continueFrom" | "resume";
+  /** How long its model thinks, so that lanes overlap in many ways. */
+  thinkMs: number;
+  handle?: string;
+}
+
+export interface Offer extends Traits {
+  handle: string;
+  field: "continueFrom" | "resume";
+}
+
+export interface Round {
+  calls: LanePlan[][];
+  streamMs: number;
+  ending: "runs out" | "Esc in the call" | "Esc" | "reload";
+  /** From the start of the first call to an Esc or a reload. */
+  afterMs: number;
+}
+
+interface Room {
+  runtime: string;
+  mayWrite: boolean;
+  /** The weight of that fate, beside about 100 for the others. */
+  stalls: number;
+}
+
+/** Marks the one process that a lane's fate may kill. */
+export const markOf = (id: string) => ({ SOAK_LANE: `${process.pid}-${id}` });
+
+function planLane(random: Random, id: string, { runtime, mayWrite, stalls }: Room, offer?: Offer): LanePlan {
+  const kind = offer?.field ?? random.weighted({ isolated: 2, fork: 1 });
+  const kills = runtime === "process" && !offer ? 10 : 0;
+  const fates = { answers: 70, retries: 10, refused: 6, "cut off": 4, stalls };
+  return {
+    id,
+    kind,
+    runtime,
+    fate: random.weighted({ ...fates, "killed waiting": kills, "killed mid-reply": kills }),
+    writes: offer?.writes ?? (mayWrite && random.percent(35)),
+    model: offer?.model ?? (kind === "isolated" && random.percent(40) ? "cheap" : "huge"),
+    thinkMs: random.below(200),
+    ...(offer && { handle: offer.handle }),
+  };
+}
+
+/** One turn of the master. It takes the handles that it uses out of `offers`. */
+export function planRound(random: Random, number: number, offers: Offer[]): Round {
+  const ending = random.weighted({ "runs out": 14, "Esc in the call": 1, Esc: 3, reload: 2 });
+  // A stall gives an interruption something to stop, and otherwise costs 30 s.
+  const stalls = ending === "runs out" ? 1 : 50;
+  const calls = Array.from({ length: 1 + random.below(3) }, (_, call) => {
+    const id = (at: number) => `r${number}-c${call}-l${at}`;
+    const late = offers.findIndex(({ field }) => field === "resume");
+    if (late >= 0)
+      return offers
+        .splice(late, 1)
+        .map((offer) => planLane(random, id(0), { ...offer, mayWrite: true, stalls }, offer));
+
+    const runtime = random.weighted({ process: 1, "in-process": 1 });
+    const lanes: LanePlan[] = [];
+    for (let left = 1 + random.below(3); left > 0; left--) {
+      const mayWrite = !lanes.some(({ writes }) => writes);
+      const fit = offers.findLastIndex((offer) => offer.runtime === runtime && (mayWrite || !offer.writes));
+      const [offer] = random.percent(30) && fit >= 0 ? offers.splice(fit, 1) : [];
+      lanes.push(planLane(random, id(lanes.length), { runtime, mayWrite, stalls }, offer));
+    }
+    return lanes;
+  });
+  return { calls, ending, streamMs: random.percent(50) ? random.below(1000) : 0, afterMs: random.below(1500) };
+}
+
+function fieldsOf({ id, kind, handle, writes, model, fate }: LanePlan) {
+  const turn = { id, goal: goalOf(id), ...(fate === "stalls" && { timeoutSeconds: 30 }) };
+  if (handle) return { ...turn, [kind]: handle };
+  const env = fate.startsWith("killed") ? { env: markOf(id) } : {};
+  return { profile: writes ? "worker" : "scout", contextMode: kind, model: `anth/${model}`, ...env, ...turn };
+}
+
+export const callOf = (lanes: LanePlan[]) => delegateCall(lanes.map(fieldsOf), { runtime: lanes[0]?.runtime });
