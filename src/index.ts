@@ -1,13 +1,27 @@
+import { existsSync, realpathSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { type ExtensionAPI, VERSION } from "@earendil-works/pi-coding-agent";
 import { CHILD_VARIABLE } from "./contract/environment.ts";
 
 const OLDEST_PI = "1.9.1";
 
+const hasDependencies = (folder: string): boolean =>
+  existsSync(join(folder, "node_modules", "execa")) || (dirname(folder) !== folder && hasDependencies(dirname(folder)));
+
+function obstacle(): string | undefined {
+  if (VERSION.localeCompare(OLDEST_PI, "en", { numeric: true }) < 0)
+    return `it needs Pi ${OLDEST_PI} or newer, and this is ${VERSION}. Run: pi update`;
+  const root = realpathSync(fileURLToPath(new URL("..", import.meta.url)));
+  // Pi installs no dependencies for a local path.
+  if (!hasDependencies(root)) return `its dependencies are missing. Run npm install in ${root}, and restart Pi.`;
+}
+
 export default async function dede(pi: ExtensionAPI): Promise<void> {
   if (process.env[CHILD_VARIABLE] === "1") return;
-  // The rest is loaded after this check, because an older Pi lacks what it imports.
-  if (VERSION.localeCompare(OLDEST_PI, "en", { numeric: true }) >= 0)
-    return (await import("./extension.ts")).register(pi);
-  const message = `pi-dede is off: it needs Pi ${OLDEST_PI} or newer, and this is ${VERSION}. Run: pi update`;
+  const why = obstacle();
+  // The rest is loaded after this check, because what it imports may not be there.
+  if (!why) return (await import("./extension.ts")).register(pi);
+  const message = `pi-dede is off: ${why}`;
   pi.on("session_start", (_, ctx) => (ctx.hasUI ? ctx.ui.notify(message, "error") : console.error(message)));
 }

@@ -91,3 +91,12 @@ test("the package works with no warning when installed from a git URL", { timeou
   const world = await startBareWorld();
   await expectInstallToWork(world, await serveRepository(world.sandbox));
 });
+
+test("a local copy without its dependencies says how to get them, and offers no tool", async () => {
+  const world = await startBareWorld();
+  const copy = join(world.sandbox.root, "copy");
+  for (const name of ["package.json", "src"]) cpSync(join(root, name), join(copy, name), { recursive: true });
+  const { stderr, exitCode } = await runPi(world.sandbox, ["-e", copy, "-p", "MASTER hello"]);
+  expect([stderr, exitCode]).toEqual([expect.stringContaining(`Run npm install in ${copy}`), 0]);
+  expect(world.masterRequests()[0]?.tools).not.toContain("dede_delegate");
+});
