@@ -12,7 +12,7 @@ const PANES = 8;
 function lengthen(journal: string, records: number) {
   const line = readFileSync(journal, "utf8")
     .split("\n")
-    .find((each) => each.includes('"tool_activity"'));
+    .find((each) => each.includes('"activity"'));
   const record = JSON.parse(String(line));
   const copies = Array.from(
     { length: records },
@@ -30,7 +30,7 @@ export async function restart(master: Master, records: number) {
   master.onAnswer = (answer) => isAway.promise.then(() => answer);
   const tasks = master.newTasks(PANES);
   for (const task of tasks) await master.say(inPane.delegate([task]));
-  ok(await allHave("tool_activity"), "A pane did not start");
+  ok(await allHave("activity"), "A pane did not start");
   await master.pi.stop();
   for (const journal of journals()) lengthen(journal, records);
   isAway.resolve();

@@ -39,11 +39,13 @@ async function startLanes(stage: Stage, pi: Pi, agents: object[], runtime: strin
   });
 }
 
-/** The types of the records of this lane's turn. A torn last line is not a record. */
-function recordsOf({ id, journal }: { id: string; journal: string }): string[] {
+/** How far this lane's turn has got in its journal. A torn last line is not a record. */
+function journalOf({ id, journal }: { id: string; journal: string }) {
   const lines = existsSync(journal) ? readFileSync(journal, "utf8").split("\n").slice(0, -1) : [];
   const start = lines.findIndex((line) => line.includes(`"id":"${id}"`));
-  return start < 0 ? [] : lines.slice(start).map((line) => JSON.parse(line).type);
+  const records = start < 0 ? [] : lines.slice(start).map((line) => JSON.parse(line));
+  const input = records.findLast(({ usageByModel }) => usageByModel)?.usageByModel["anth/huge"].input ?? 0;
+  return { replies: input / REPLY_USAGE.input, isSaved: records.some(({ type }) => type === "completion") };
 }
 
 /** Part two: kills the master `kills` times around the completion of background and pane lanes. */
@@ -76,7 +78,7 @@ export async function soakKills(seed: string, kills: number, findings: Findings)
       });
       const lanes = await bounded("A background call", 60, startLanes(stage, pi, agents, runtime));
       if (runtime === "pane") panes.push(...lanes.map(({ handle }) => handle).filter((each) => !panes.includes(each)));
-      const areReady = () => lanes.every((lane) => held.has(lane.id) && recordsOf(lane).includes("tool_activity"));
+      const areReady = () => lanes.every((lane) => held.has(lane.id) && journalOf(lane).replies === 1);
       if (!(await eventually(60, areReady))) throw new Error("A lane never asked for its answer");
 
       const folders = lanes.map(({ journal }) => dirname(journal));
@@ -86,8 +88,11 @@ export async function soakKills(seed: string, kills: number, findings: Findings)
       findings.count("kills");
       const session = readFileSync(sessionFile, "utf8");
       for (const lane of lanes) {
-        const isSaved = recordsOf(lane).includes("completion");
-        expected.set(lane.id, runtime === "pane" || isSaved ? "answered" : "interrupted");
+        const { isSaved, replies } = journalOf(lane);
+        expected.set(
+          lane.id,
+          runtime === "pane" || isSaved ? { outcome: "answered", replies: 2 } : { outcome: "interrupted", replies },
+        );
         const step = session.includes(answerOf(lane.id)) ? "delivered" : isSaved ? "saved, not delivered" : "not saved";
         findings.count(`${runtime === "pane" ? "pane" : "background"} results ${step}`);
       }

@@ -1,33 +1,15 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import type { LaneResult } from "../../src/contract/result.ts";
-import type { Pi, PiEvent } from "../harness/pi.ts";
 import { checkFlat, checkNoClaims, readMaster } from "./at-rest.ts";
 import { Children } from "./children.ts";
 import type { Findings } from "./findings.ts";
 import { Outcomes } from "./outcomes.ts";
+import { play } from "./play.ts";
 import { seeded } from "./random.ts";
-import { callOf, type Offer, planRound, type Round } from "./rounds.ts";
-import { never, type Stage, setStage } from "./stage.ts";
+import { type Offer, planRound } from "./rounds.ts";
+import { setStage } from "./stage.ts";
 import { bounded } from "./waiting.ts";
 
 /** Other rounds follow at once, while the last one's children are still closing down. */
 const ROUNDS_BETWEEN_RESTS = 4;
-
-async function play({ calls, streamMs, ending, afterMs }: Round, stage: Stage, pi: Pi): Promise<PiEvent[]> {
-  const pause = ending === "Esc in the call" && { pause: { after: '"goal"', until: never } };
-  stage.masterReplies.splice(0, Number.POSITIVE_INFINITY, { calls: calls.map(callOf), streamMs, ...pause });
-  // Had Esc cut into the master's next reply, nobody could say how much of it Pi had read.
-  if (ending === "Esc") stage.masterReplies.push(never);
-  const begun = pi.waitFor(({ type }) => type === (pause ? "message_update" : "tool_execution_start"));
-  const events = pi.prompt("MASTER: go on.");
-  await bounded("The master's reply", 60, Promise.race([begun, events]));
-  const stalls = calls.flat().filter(({ fate }) => fate === "stalls").length;
-  if (ending === "runs out") return bounded("A call", 60 + 35 * stalls, events);
-  await sleep(afterMs + (pause ? streamMs : 0));
-  const interrupted = ending === "reload" ? pi.prompt("/soak-reload") : pi.abort();
-  // Under the shortest deadline, so a stalled lane cannot pass by timing out.
-  return (await bounded(`A call after ${ending}`, 25, Promise.all([events, interrupted])))[0];
-}
 
 /** Part one: at least `lanes` lanes of every kind, in one master. */
 export async function soakLanes(seed: string, lanes: number, findings: Findings) {
@@ -48,10 +30,7 @@ export async function soakLanes(seed: string, lanes: number, findings: Findings)
       findings.count(`rounds: ${round.ending}`);
       if (round.streamMs > 0) findings.count("rounds streamed");
       children = new Children(round.calls.flat(), findings, pi.pid);
-      const ends = (await play(round, stage, pi)).filter((event) => event.type === "tool_execution_end");
-      const results: LaneResult[] = ends.flatMap(({ result }) => result.details?.results ?? []);
-      for (const { result } of ends)
-        findings.check(result.details?.results || round.ending !== "runs out", `refused: ${result.content[0].text}`);
+      const results = await play(round, stage, pi);
 
       offers = [];
       for (const lane of children.lanes.values()) {
@@ -64,7 +43,6 @@ export async function soakLanes(seed: string, lanes: number, findings: Findings)
           offers.push({ ...lane, handle, field: result?.resumeHandle ? "resume" : "continueFrom" });
       }
       await outcomes.checkTotal(pi, stage.model);
-      stage.masterReplies.length = 0;
       if (number % ROUNDS_BETWEEN_RESTS !== 0 && !isDone()) continue;
 
       await bounded("A refusal", 60, checkNoClaims(stage, pi, [...handles], findings));

@@ -4,10 +4,14 @@ import { costOf } from "../harness/catalogue.ts";
 import type { Findings } from "./findings.ts";
 import { answerOf, REPLY_USAGE } from "./stage.ts";
 
-/** A background lane dies with its master, unless its answer was in its journal by then. */
-export type Expected = "answered" | "interrupted";
+export interface Expected {
+  /** A background lane dies with its master, unless its completion was in its journal by then. */
+  outcome: "answered" | "interrupted";
+  /** How many of its two replies must be paid for. */
+  replies: number;
+}
 
-function deliveriesIn(entries: SessionEntry[]) {
+export function deliveriesIn(entries: SessionEntry[]) {
   return entries.flatMap((entry) => {
     if (entry.type !== "custom_message" || entry.customType !== "dede-result") return [];
     const { results, deliveryIds = [] } = entry.details as RunDetails;
@@ -26,7 +30,7 @@ export function checkReceipts(entries: SessionEntry[], expected: Map<string, Exp
   const booked = entries.filter((entry) => entry.type === "usage");
   findings.check(deliveries.length === expected.size, `${deliveries.length} results for ${expected.size} lanes`);
   findings.check(booked.length === expected.size, `${booked.length} costs for ${expected.size} lanes`);
-  for (const [id, outcome] of expected) {
+  for (const [id, { outcome, replies }] of expected) {
     const [result, ...repeats] = deliveries.filter((each) => each.id === id);
     findings.check(result && repeats.length === 0, `${id} is in the session ${result ? repeats.length + 1 : 0} times`);
     if (!result) continue;
@@ -36,8 +40,7 @@ export function checkReceipts(entries: SessionEntry[], expected: Map<string, Exp
         ? status === "succeeded" && finalText === answerOf(id)
         : status === "failed" && errorMessage.startsWith("Interrupted");
     findings.check(isRight, `${id} was ${outcome}, but is ${status}: ${errorMessage || finalText}`);
-    // An interrupted lane's journal has the reply that called a tool, and not its answer.
-    const due = (outcome === "answered" ? 2 : 1) * costOf("huge", REPLY_USAGE);
+    const due = replies * costOf("huge", REPLY_USAGE);
     const cost = booked.reduce((sum, { note, usage }) => sum + (note === deliveryId ? usage.cost.total : 0), 0);
     findings.check(Math.abs(cost - due) < 1e-9, `${id} cost $${due}, and $${cost} was counted`);
   }

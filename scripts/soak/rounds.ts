@@ -71,7 +71,7 @@ function planLane(random: Random, id: string, { runtime, mayWrite, stalls }: Roo
 /** One turn of the master. It takes the handles that it uses out of `offers`. */
 export function planRound(random: Random, number: number, offers: Offer[]): Round {
   const ending = random.weighted({ "runs out": 14, "Esc in the call": 1, Esc: 3, reload: 2 });
-  // A stall gives an interruption something to stop, and otherwise costs 30 s.
+  // A stall gives Esc something to stop, and otherwise costs 30 s.
   const stalls = ending === "runs out" ? 1 : 50;
   const calls = Array.from({ length: 1 + random.below(3) }, (_, call) => {
     const id = (at: number) => `r${number}-c${call}-l${at}`;
@@ -91,6 +91,8 @@ export function planRound(random: Random, number: number, offers: Offer[]): Roun
     }
     return lanes;
   });
+  // Pi reloads only while it is idle, so these lanes are in the background, and none may wake it.
+  if (ending === "reload") for (const lane of calls.flat()) lane.fate = "stalls";
   return { calls, ending, streamMs: random.percent(50) ? random.below(1000) : 0, afterMs: random.below(1500) };
 }
 
@@ -101,4 +103,7 @@ function fieldsOf({ id, kind, handle, writes, model, fate }: LanePlan) {
   return { profile: writes ? "worker" : "scout", contextMode: kind, model: `anth/${model}`, ...env, ...turn };
 }
 
-export const callOf = (lanes: LanePlan[]) => delegateCall(lanes.map(fieldsOf), { runtime: lanes[0]?.runtime });
+export const callsOf = ({ calls, ending }: Round) =>
+  calls.map((lanes) =>
+    delegateCall(lanes.map(fieldsOf), { runtime: lanes[0]?.runtime, background: ending === "reload" }),
+  );
