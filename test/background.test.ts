@@ -1,4 +1,4 @@
-import { mkdirSync, rmSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test } from "vitest";
 import { extensionEntry, runPi } from "../scripts/harness/pi.ts";
@@ -83,9 +83,12 @@ describe.each(["process", "in-process"])("a background lane in the %s runtime", 
     const world = get();
     const stalled = gate();
     world.child = byGoal({ [how]: [use("write", { path: `${how}.txt`, content: "x" }), stalled.step] });
-    await world.delegate({ id: "writer", profile: "worker", goal: how }, call);
+    const { results } = await world.delegate({ id: "writer", profile: "worker", goal: how }, call);
     await world.delegate({ id: "behind", profile: "worker", goal: `behind ${how}` }, call);
     await stalled.reached;
+    // A process can reach the model before its master has read its events.
+    const journal = join(await sessionFolder(world), results[0].handle, "events.ndjson");
+    await until(() => readFileSync(journal, "utf8").includes('"file":'));
     const woken = wakeUps(world);
     await comeBack(world, how);
     const errorMessage = expect.stringMatching(/^Interrupted/);

@@ -115,6 +115,19 @@ describe("a person at a pane", () => {
   });
 });
 
+test("a follow-up that is sent as a turn ends is read once", async () => {
+  for (const round of [1, 2, 3, 4]) {
+    const answer = await stall(`ending ${round}`);
+    // The two race, and take turns to start first.
+    if (round % 2) answer.open();
+    await dede(world, `send expert racing ${round}`);
+    answer.open();
+    await until(async () => JSON.stringify(await delivered(world)).includes(`Answer to: racing ${round}`));
+    await resultFor(world, `ending ${round}`);
+    expect(readFileSync(pane.sessionFile, "utf8").split(`Your goal:\\nracing ${round}`)).toHaveLength(2);
+  }
+});
+
 describe("a writing pane", () => {
   const writer = (goal: string) => world.delegate({ id: "rival", profile: "worker", goal }, { runtime: "in-process" });
 
@@ -218,10 +231,22 @@ describe("a pane that goes", () => {
     expect(await resultFor(world, "left")).toMatchObject({ status: "cancelled", toolCalls: 1 });
   });
 
+  test("before it has started reports why, once", async () => {
+    const broken = world.sandbox.write(
+      join(world.sandbox.agentDir, "extensions", "broken.ts"),
+      'throw "Out of order";',
+    );
+    await followUp("unread");
+    const { status, errorMessage } = await resultFor(world, "unread");
+    rmSync(broken);
+    expect(status).toBe("failed");
+    expect(errorMessage).toMatch(/exited with code 1.*Out of order.*1 message to it went unread/);
+  });
+
   test("is not reopened without its session file", async () => {
     rmSync(pane.sessionFile);
     const refused = await followUp("lost");
     expect(refused.text).toContain(`its session file ${pane.sessionFile} cannot be opened`);
-    expect(await paneIds()).toHaveLength(1);
+    expect(await stateOf()).toBe("closed");
   });
 });

@@ -71,7 +71,7 @@ export class SavedChild {
     try {
       if (place)
         readJournal(this.journal, place.start, place.end, (line) => {
-          record = line;
+          if (line?.turnId === turnId) record = line;
         });
       if (record?.type !== "completion") throw new Error(`${this.journal} no longer holds its record`);
       const { heading, report, output, outputError, artifactPath, eventId } = record;

@@ -2,7 +2,7 @@ import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
 import { WORKFLOW_TOOL } from "../contract/call.ts";
 import { repairCall } from "../contract/repair.ts";
-import type { LaneResult } from "../contract/result.ts";
+import { isLive, type LaneResult } from "../contract/result.ts";
 import { messageOf, oneLine } from "../contract/text.ts";
 import { lazily } from "../host/lazily.ts";
 import { presentRun } from "../report/run-result.ts";
@@ -31,13 +31,13 @@ async function read(invocation: Invocation): Promise<string | undefined> {
     const live = unsaved?.view() ?? child?.live();
     const turnId = child?.saved.state.turns.at(-1)?.turnId;
     if (live || turnId === undefined) return live;
-    // The person has seen it, so the master gets it without being woken.
-    services.background?.deliveries.hush(row.handle);
     if (saved?.turnId !== turnId) saved = { turnId, result: child?.saved.resultOf(turnId) };
     return saved.result;
   };
   const first = latest();
   if (!first) return `${row.id} has no saved turn.`;
+  // The person has read it, so the master gets it without being woken. Watching a turn end is not reading it.
+  if (!isLive(first)) services.background?.deliveries.hush(row.handle);
   if (ctx.mode !== "tui")
     return presentRun([first], services.master.agentDir, { title: first.activity.join("\n") }).text.trim();
   await showLane(ctx, () => latest() ?? first);

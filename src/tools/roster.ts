@@ -93,10 +93,11 @@ export function listing(entries: Entry[]): string {
   return shown.join("\n") || "There are no children.";
 }
 
-export async function stopEntry(services: Services, { lane, child, run }: Entry, reason: string): Promise<void> {
+export async function stopEntry(services: Services, { row, lane, child, run }: Entry, reason: string): Promise<void> {
   if (run) await run.stop();
-  else if (child && (child.lane || child.pane)) await services.background?.stop(child, reason);
+  else if (child && child.liveness !== "dead") await services.background?.stop(child, reason);
   else lane?.stop(reason);
+  if (child?.liveness === "unknown") throw new Error(`The process of ${row.id} cannot be identified. Close its pane.`);
 }
 
 export async function focusEntry({ row, child }: Entry): Promise<string> {

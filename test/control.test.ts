@@ -1,0 +1,144 @@
+import { describe, expect, onTestFinished, test } from "vitest";
+import { extensionEntry, piCommand } from "../scripts/harness/pi.ts";
+import { dede, expectExactCost, ISOLATED, resultFor, wakeUps } from "./fixtures/background/deliveries.ts";
+import { byGoal, gate, use } from "./support/children.ts";
+import { startTmux, until } from "./support/multiplexers.ts";
+import { shareWorld } from "./support/world.ts";
+
+const get = shareWorld({ config: ISOLATED, files: { "a.txt": "alpha" } });
+const READ = use("read", { path: "a.txt" });
+const IN_PROCESS = { runtime: "in-process", background: true };
+
+describe("/dede", () => {
+  test("explains itself, and says what is wrong with a name", async () => {
+    const world = get();
+    expect(await dede(world, "")).toContain("/dede send <child> <text>");
+    expect(await dede(world, "list")).toBe("There are no children.");
+    expect(await dede(world, "read")).toBe("Name a child. Known: none.");
+    expect(await dede(world, "stop ghost")).toBe('No child is called "ghost". Known: none.');
+    expect(world.model.requests).toEqual([]);
+  });
+
+  test("reads, steers and stops single lanes of a waiting call, whose result says that a person stepped in", async () => {
+    const world = get();
+    const [left, right] = [gate(READ), gate()];
+    world.child = byGoal({ west: [READ, left.step], east: right.step, "A message from the user:\n/only a": "Only a." });
+    const call = world.delegate([
+      { id: "left", goal: "west" },
+      { id: "right", goal: "east" },
+    ]);
+    await Promise.all([left.reached, right.reached]);
+    expect(await dede(world, "list")).toMatch(/^left .*: running; process[\s\S]*^right .*: running/m);
+    await until(async () => (await dede(world, "read left")).includes("read a.txt"));
+    expect(await dede(world, "focus left")).toBe("left is not in a pane.");
+    expect(await dede(world, "send left")).toBe("Give the message too: /dede send left <text>");
+    expect(await dede(world, "send left /only a")).toBe("Sent to left.");
+    expect(await dede(world, "stop right")).toBe("Stopped right.");
+    left.open();
+    const { results, text } = await call;
+    expect(results).toMatchObject([
+      { status: "succeeded", finalText: "Only a." },
+      { status: "cancelled", errorMessage: "A person stepped in and stopped it." },
+    ]);
+    expect(text).toContain('A person stepped in and told it: "/only a".');
+    expect(world.masterRequests().at(-1).tools).not.toContain("dede_agents");
+  });
+
+  test("starts an idle child's next turn, and the master is told who asked but is not woken", async () => {
+    const world = get();
+    await world.delegate({ id: "helper", goal: "begin" }, IN_PROCESS);
+    await resultFor(world, "begin");
+    const woken = wakeUps(world);
+    expect(await dede(world, "send helper go on")).toBe("Sent to helper.");
+    const notes = ['A person stepped in and told it: "go on".'];
+    expect(await resultFor(world, "go on")).toMatchObject({ finalText: "Answer to: go on", notes });
+    expect(await dede(world, "read helper")).toContain("> Answer to: go on");
+    expect(wakeUps(world)).toBe(woken);
+  });
+
+  test("the master is woken for a person's turn that it has steered", async () => {
+    const world = get();
+    const answer = gate();
+    world.child = byGoal({ mine: answer.step });
+    await dede(world, "send helper mine");
+    await answer.reached;
+    const [continueFrom] = /dede_\w+/.exec(await dede(world, "list"));
+    await world.delegate({ id: "helper", continueFrom, goal: "ours" });
+    const woken = wakeUps(world);
+    answer.open();
+    expect((await resultFor(world, "mine")).finalText).toContain("Answer to: ours");
+    expect(wakeUps(world)).toBe(woken + 1);
+  });
+
+  test("reads the turn under way when a call waits for a child that was in the background", async () => {
+    const world = get();
+    const answer = gate();
+    world.child = byGoal({ waited: [READ, answer.step] });
+    const [continueFrom] = /dede_\w+/.exec(await dede(world, "list"));
+    const call = world.delegate({ id: "helper", continueFrom, goal: "waited" });
+    await answer.reached;
+    expect(await dede(world, "read helper")).toMatch(/^read a.txt[\s\S]*helper: running/);
+    answer.open();
+    expect((await call).status).toBe("succeeded");
+  });
+
+  test("stops a background lane without waking the master, and its handle ends", async () => {
+    const world = get();
+    const stalled = gate();
+    world.child = stalled.step;
+    await world.delegate({ id: "slow", goal: "stall" }, IN_PROCESS);
+    await stalled.reached;
+    const woken = wakeUps(world);
+    expect(await dede(world, "stop slow")).toBe("Stopped slow.");
+    expect(await resultFor(world, "stall")).toMatchObject({ status: "cancelled" });
+    expect(await dede(world, "send slow more")).toContain("ended when its child was cancelled");
+    expect(wakeUps(world)).toBe(woken);
+    await expectExactCost(world);
+  });
+});
+
+test("in a terminal, a widget shows a pane while it lives, names complete, and read, send and focus reach it", async () => {
+  const world = get();
+  const { tmux, env, attach, stop } = await startTmux();
+  onTestFinished(stop);
+  const master = ["-t", env.TMUX_PANE];
+  const variables = Object.entries(world.sandbox.env).map((pair) => pair.join("="));
+  const pi = ["env", ...variables, ...piCommand(), "-e", extensionEntry];
+  await tmux("respawn-pane", "-k", ...master, "-c", world.sandbox.project, ...pi);
+  await attach();
+  const screen = () => tmux("capture-pane", "-p", ...master);
+  const sees = (pattern: RegExp) => expect.poll(screen, { timeout: 30_000 }).toMatch(pattern);
+  const press = (key: string) => tmux("send-keys", ...master, key);
+  const enter = async (text: string) => {
+    await tmux("send-keys", ...master, "-l", text);
+    await sees(new RegExp(`^ ?${text}$`, "m"));
+    await press("Enter");
+  };
+
+  const answer = gate("All is well.");
+  world.child = byGoal({ inspect: [READ, answer.step] });
+  const agents = [{ id: "expert", goal: "inspect" }];
+  world.masterReplies.push(use("dede_delegate", { objective: "Test", runtime: "pane", agents }));
+  await sees(/\[Extensions\]/);
+  await enter("MASTER");
+  await sees(/^ \S expert +running .* read a\.txt$/m);
+
+  await tmux("send-keys", ...master, "-l", "/dede read ex");
+  await sees(/expert: running/);
+  await press("Tab");
+  await sees(/\/dede read expert$/m);
+  await press("Enter");
+  await sees(/close/);
+  answer.open();
+  await sees(/All is well\./);
+  await press("q");
+  await sees(/^ \S expert +idle/m);
+
+  await enter("/dede send expert one more");
+  await sees(/Answer to: one more/);
+  await enter("/dede focus expert");
+  await until(async () => (await tmux("display-message", "-p", "-t", "main", "#{pane_id}")) !== env.TMUX_PANE);
+  await enter("/dede stop expert");
+  await sees(/Stopped expert\./);
+  expect(await screen()).not.toMatch(/^ \S expert +(idle|closed)/m);
+});
