@@ -23,6 +23,7 @@ export class Delegation {
   /** Those whose child has not gone yet. */
   readonly lanes = new Set<Lane>();
   #forkPoint: ForkPoint | undefined;
+  #reading: Promise<Config> | undefined;
   #toldOfTrust = false;
 
   constructor(master: Master) {
@@ -33,7 +34,15 @@ export class Delegation {
     this.ledger = new Ledger(master);
   }
 
-  async readConfig(): Promise<Config> {
+  /** Callers that overlap share one reading, so that they go on, and join the queue, in the order they came. */
+  readConfig(): Promise<Config> {
+    this.#reading ??= this.#readConfig().finally(() => {
+      this.#reading = undefined;
+    });
+    return this.#reading;
+  }
+
+  async #readConfig(): Promise<Config> {
     const { agentDir, cwd, trusted, ended } = this.master;
     const config = await loadConfig({ agentDir, cwd, trusted });
     if (ended.aborted) throw new Error(ended.reason);

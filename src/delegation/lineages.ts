@@ -14,6 +14,8 @@ export class Lineages {
   readonly #timedOut = new Map<string, Lineage>();
   /** With an identity, the lane is in the background and can be steered. */
   readonly #busy = new Map<string, Identity | undefined>();
+  /** The children of running scripts, with a lineage while they are idle. */
+  readonly #reserved = new Map<string, Lineage | undefined>();
   readonly #gone = new LRUCache<string, string>({ max: GONE_REMEMBERED });
   readonly #finished = new LRUCache<string, Lineage>({
     max: IDLE_LINEAGES.count,
@@ -30,14 +32,16 @@ export class Lineages {
   /** The field that takes this handle now, if any does. */
   fieldFor(handle: string): HandleField | undefined {
     if (this.#timedOut.has(handle)) return "resume";
-    return this.#finished.has(handle) || this.panes.has(handle) ? "continueFrom" : undefined;
+    return this.#finished.has(handle) || this.#reserved.get(handle) || this.panes.has(handle)
+      ? "continueFrom"
+      : undefined;
   }
 
   find(handle: string): Found {
     this.#finished.purgeStale();
     const pane = this.panes.get(handle);
     if (pane) return { kind: "idle", lineage: pane, takes: "either" };
-    const lineage = this.#finished.peek(handle) ?? this.#timedOut.get(handle);
+    const lineage = this.#finished.peek(handle) ?? this.#reserved.get(handle) ?? this.#timedOut.get(handle);
     if (lineage) return { kind: "idle", lineage, takes: this.#timedOut.has(handle) ? "resume" : "continueFrom" };
     const identity = this.#busy.get(handle);
     if (identity) return { kind: "running", identity };
@@ -49,9 +53,16 @@ export class Lineages {
     return { kind: "refused", why: `the handle ${oneLine(handle, 60)} ${state}. Live handles: ${list || "none"}.` };
   }
 
+  /** A script may continue any of its children, and they must not push out the master's. */
+  reserve(handle: string, until: AbortSignal): void {
+    this.#reserved.set(handle, undefined);
+    until.addEventListener("abort", () => this.#reserved.delete(handle));
+  }
+
   claim(handle: string, steerable: Identity | undefined): void {
     this.#finished.delete(handle);
     this.#timedOut.delete(handle);
+    if (this.#reserved.has(handle)) this.#reserved.set(handle, undefined);
     this.#busy.set(handle, steerable);
   }
 
@@ -59,7 +70,7 @@ export class Lineages {
   release(handle: string, lineage: Lineage | undefined, status: LaneStatus): void {
     this.#busy.delete(handle);
     if (!lineage) return;
-    if (status === "succeeded") this.#finished.set(handle, lineage);
+    if (status === "succeeded") (this.#reserved.has(handle) ? this.#reserved : this.#finished).set(handle, lineage);
     else if (status === "timed_out") this.#timedOut.set(handle, lineage);
     else this.#forget(lineage, `ended when its child ${status === "failed" ? "failed" : "was cancelled"}`);
   }

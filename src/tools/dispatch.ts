@@ -99,6 +99,8 @@ function toPane(plan: LanePlan, background: Background, { caller, config, canDel
 
 function waiting(plan: LanePlan, { delegation, caller }: Scene): Dispatched {
   const lane = delegation.start(plan, caller);
+  if (caller.isScript && plan.origin.kind === "new" && caller.signal?.aborted === false)
+    delegation.lineages.reserve(lane.handle, caller.signal);
   // A script's next agent is often like its last.
   if (caller.isScript && plan.launch.source.kind === "empty" && !caller.signal?.aborted)
     delegation.children.expect(caller.owner, [plan.launch, plan.launch]);
