@@ -6,7 +6,8 @@ import { delegateCall, type Stage } from "./stage.ts";
 const MIB = 2 ** 20;
 /** Idle connections come and go. */
 const SPARE_DESCRIPTORS = 6;
-const SPARE_MIB = 6;
+/** Code that is loaded or optimised late. */
+const SPARE_MIB = 5;
 /** Pi holds the session in memory, as entries and as messages. */
 const HEAP_PER_SESSION_BYTE = 4;
 
@@ -31,6 +32,8 @@ export async function checkNoClaims(stage: Stage, pi: Pi, handles: string[], fin
 }
 
 export async function readMaster(pi: Pi): Promise<Reading> {
+  // Pi holds on to what a reload replaced until its next turn.
+  await pi.prompt("MASTER: rest.");
   await pi.prompt("/soak-memory");
   return {
     heap: Number(pi.notices.at(-1)),
@@ -49,6 +52,7 @@ export function checkFlat(first: Reading, last: Reading, findings: Findings) {
   );
   Object.assign(findings.counts, {
     "heap growth (KiB)": Math.round(grownMib * 1024),
+    "heap growth allowed (KiB)": Math.round(allowedMib * 1024),
     "descriptor growth": last.descriptors - first.descriptors,
   });
 }

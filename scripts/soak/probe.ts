@@ -8,7 +8,9 @@ export default function probe(pi: ExtensionAPI) {
   pi.registerCommand("soak-memory", {
     async handler(_, ctx) {
       setFlagsFromString("--expose-gc");
-      await runInNewContext("gc")({ type: "major", execution: "async", flavor: "last-resort" });
+      // Some objects are let go only by a finalizer that an earlier pass set off.
+      for (let pass = 0; pass < 3; pass++)
+        await runInNewContext("gc")({ type: "major", execution: "async", flavor: "last-resort" });
       const { heapUsed, external } = process.memoryUsage();
       ctx.ui.notify(String(heapUsed + external));
     },

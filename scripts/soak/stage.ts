@@ -1,5 +1,5 @@
 import { spawn } from "node:child_process";
-import { globSync } from "node:fs";
+import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type Reply, type Script, startModel } from "../harness/model.ts";
 import { extensionEntry, Pi, piCommand } from "../harness/pi.ts";
@@ -31,16 +31,21 @@ export async function setStage(child: Script) {
       /^(MASTER|Background results)/.test(request.lastUser) ? (masterReplies.shift() ?? "Noted.") : child(request),
     { keepBodies: false },
   );
-  // This model's context is too large to need compacting.
+  // The master never fills this model's context, and Pi would also compact a long fork whose answer is cut off early.
   const sandbox = await createSandbox({
     model,
-    settings: { defaultModel: "huge" },
+    settings: { defaultModel: "huge", compaction: { enabled: false } },
     files: { "note.txt": "A note.\n" },
   });
   // Panes then open in a tmux of the sandbox's own.
   sandbox.env.TMUX_TMPDIR = sandbox.root;
+  // Pi has never seen this copy, so it loads its compiler at once. Loading it later would look like an 11 MiB leak.
+  const probe = sandbox.write(
+    join(sandbox.root, "probe.ts"),
+    readFileSync(join(import.meta.dirname, "probe.ts"), "utf8"),
+  );
   const [node, cli] = piCommand();
-  const command = [cli, "--mode", "rpc", "-e", extensionEntry, "-e", join(import.meta.dirname, "probe.ts")];
+  const command = [cli, "--mode", "rpc", "-e", extensionEntry, "-e", probe];
   const savedFiles = (pattern: string) => globSync(join(sandbox.agentDir, "dede/projects/*", pattern));
 
   return {

@@ -1,0 +1,27 @@
+import { describe, expect, test } from "vitest";
+import { soak } from "../scripts/soak/soak.ts";
+
+// Few lanes reach every kind with this seed, and none of them waits out a deadline.
+const SEED = "948";
+
+describe("a short soak", { timeout: 240_000 }, () => {
+  test("lanes of every kind end, keep to the limit and the lease, are paid for, and leave nothing", async () => {
+    const { faults, counts } = await soak("lanes", 28, SEED);
+    expect(faults).toEqual([]);
+    expect(Object.keys(counts)).toEqual(
+      expect.arrayContaining([
+        ...["process", "in-process", "fork", "continueFrom", "writers", "requests at the limit"],
+        ...["retries", "refused", "cut off", "killed waiting", "killed mid-reply", "cancelled"],
+        ...["rounds streamed", "rounds: Esc", "rounds: Esc in the call", "rounds: reload"],
+      ]),
+    );
+  });
+
+  test("a master killed around completions gets each result and its cost once", async () => {
+    const { faults, counts } = await soak("kills", 5, SEED);
+    expect(faults).toEqual([]);
+    expect(counts.kills).toBe(5);
+    for (const kind of [/^pane results/, /^background results/])
+      expect(Object.keys(counts)).toContainEqual(expect.stringMatching(kind));
+  });
+});
