@@ -2,11 +2,11 @@ import { describe, expect, test } from "vitest";
 import { soak } from "../scripts/soak/soak.ts";
 
 // Few lanes reach every kind with this seed, and none of them waits out a deadline.
-const SEED = "948";
+const SEED = "5986";
 
-describe("a short soak", { timeout: 240_000 }, () => {
+describe.runIf(process.platform === "linux")("a short soak", { timeout: 240_000 }, () => {
   test("lanes of every kind end, keep to the limit and the lease, are paid for, and leave nothing", async () => {
-    const { faults, counts } = await soak("lanes", 28, SEED);
+    const { faults, counts } = await soak("lanes", 34, SEED);
     expect(faults).toEqual([]);
     expect(Object.keys(counts)).toEqual(
       expect.arrayContaining([

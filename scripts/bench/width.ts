@@ -98,7 +98,7 @@ export async function width(report: Report) {
     let names: string[] = [];
     for (const size of sizes) {
       const figuresOf = async (contender: Contender) => {
-        const figures: Figures = await withMaster(contender, (master) => measure(master, size), NO_CONTEXT_LIMIT);
+        const figures = await withMaster<Figures>(contender, (master) => measure(master, size), NO_CONTEXT_LIMIT);
         names = Object.keys(figures);
         return Object.fromEntries(Object.entries(figures).map(([name, value]) => [row(size, name), value]));
       };

@@ -65,7 +65,8 @@ export class Children {
     await sleep(lane.thinkMs);
     const isLast = lane.requests > (lane.fate === "retries" ? 2 : 1);
     if (isLast) void request.closed.then(() => this.#working.delete(lane));
-    const reply = lane.requests === 1 ? (lane.writes ? takeLock : readNote) : await this.#fateOf(lane, request);
+    const reply: FullReply =
+      lane.requests === 1 ? (lane.writes ? takeLock : readNote) : await this.#fateOf(lane, request);
     return { ...reply, usage: REPLY_USAGE, onEnd: () => reply.error || lane.replies++ };
   }
 

@@ -28,6 +28,8 @@ export class Outcomes {
     findings.check(wasCancelled || status === STATUS_OF[lane.fate], `${name} is ${status}: ${errorMessage}`);
     findings.check(wasCancelled || lane.requests > 1, `${name} never met its fate: ${errorMessage}`);
     findings.check(status !== "succeeded" || finalText === answerOf(lane.id), `${name} answered: ${finalText}`);
+    findings.check(status !== "succeeded" || result.continuationHandle, `${name} cannot be continued`);
+    findings.check(status !== "timed_out" || result.resumeHandle, `${name} cannot be resumed`);
     findings.check(lane.handle || contextMode === lane.kind, `${name} ran as ${contextMode}`);
 
     // A killed child has reported every whole reply, and nothing of the one under way.

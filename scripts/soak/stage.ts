@@ -42,7 +42,7 @@ export async function setStage(child: Script) {
   // Pi has never seen this copy, so it loads its compiler at once. Loading it later would look like an 11 MiB leak.
   const probe = sandbox.write(
     join(sandbox.root, "probe.ts"),
-    readFileSync(join(import.meta.dirname, "probe.ts"), "utf8"),
+    readFileSync(new URL("./probe.ts", import.meta.url), "utf8"),
   );
   const [node, cli] = piCommand();
   const command = [cli, "--mode", "rpc", "-e", extensionEntry, "-e", probe];
