@@ -62,7 +62,8 @@ export class Children {
     lane.requests++;
     lane.repliesRead = lane.replies;
     this.#watch(lane, request);
-    await sleep(lane.thinkMs);
+    // A writer lingers with the lock, so that another that wrongly ran would meet it.
+    await sleep(lane.thinkMs + (lane.writes && lane.requests === 2 ? 500 : 0));
     const isLast = lane.requests > (lane.fate === "retries" ? 2 : 1);
     if (isLast) void request.closed.then(() => this.#working.delete(lane));
     const reply: FullReply =
