@@ -50,8 +50,6 @@ export async function soakLanes(seed: string, lanes: number, findings: Findings)
       for (const { handle } of offers) handles.add(handle);
       await stage.checkNothingLeft(findings, pi);
       readings.push(await readMaster(pi));
-      if (process.env.SOAK_DEBUG)
-        console.log(number, findings.counts["rounds: reload"], findings.counts["in-process"], readings.at(-1));
     }
     const [first, last] = [readings[0], readings.at(-1)];
     if (first && last) checkFlat(first, last, findings);
