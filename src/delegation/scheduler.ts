@@ -16,8 +16,9 @@ const DETACHED_HOLDER = /^(background lane|pane) /;
 function inTurn(queue: PQueue, ticket: Ticket, signal: AbortSignal, work: () => Promise<void>): Promise<void> {
   const waiting = new AbortController();
   const leave = (): void => waiting.abort(signal.reason);
-  signal.addEventListener("abort", leave);
+  // Node never collects a combined signal that has a listener, nor the session that the listener can reach.
   if (signal.aborted) leave();
+  else signal.addEventListener("abort", leave, { once: true });
   const start = (): Promise<void> => {
     signal.removeEventListener("abort", leave);
     return work();
