@@ -56,7 +56,7 @@ export class Lineages {
   /** A script may continue any of its children, and they must not push out the master's. */
   reserve(handle: string, until: AbortSignal): void {
     this.#reserved.set(handle, undefined);
-    until.addEventListener("abort", () => this.#reserved.delete(handle));
+    until.addEventListener("abort", () => this.#reserved.delete(handle), { once: true });
   }
 
   claim(handle: string, steerable: Identity | undefined): void {

@@ -6,7 +6,7 @@ const POLL_MS = 1000;
 export function watchFolder(folder: string, until: AbortSignal, onChange: () => void): void {
   if (until.aborted) return;
   const poll = setInterval(onChange, POLL_MS).unref();
-  until.addEventListener("abort", () => clearInterval(poll));
+  until.addEventListener("abort", () => clearInterval(poll), { once: true });
   try {
     watch(folder, { signal: until, persistent: false }, onChange).on("error", () => {});
   } catch {
