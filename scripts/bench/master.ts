@@ -4,7 +4,7 @@ import type { LaneResult } from "../../src/contract/result.ts";
 import { type FullReply, type ModelRequest, type Reply, startModel } from "../harness/model.ts";
 import { type PiEvent, startPi } from "../harness/pi.ts";
 import { createSandbox } from "../harness/sandbox.ts";
-import { bounded, eventually } from "../soak/waiting.ts";
+import { bounded, eventually } from "../harness/waiting.ts";
 import { AGENT_FILE, type Contender } from "./contenders.ts";
 
 /** A child can know this only by reading the file. */

@@ -1,7 +1,7 @@
 import { ok } from "node:assert/strict";
 import { appendFileSync, globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { eventually } from "../soak/waiting.ts";
+import { eventually } from "../harness/waiting.ts";
 import { inPane } from "./contenders.ts";
 import { answerTo, type Master } from "./master.ts";
 import { peakMemory } from "./memory.ts";

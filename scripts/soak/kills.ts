@@ -3,11 +3,11 @@ import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LaneResult } from "../../src/contract/result.ts";
 import type { Pi } from "../harness/pi.ts";
+import { bounded, eventually } from "../harness/waiting.ts";
 import type { Findings } from "./findings.ts";
 import { type Random, seeded } from "./random.ts";
 import { checkReceipts, type Expected, hasAll } from "./receipts.ts";
 import { answerOf, delegateCall, goalOf, laneOf, REPLY_USAGE, readNote, type Stage, setStage } from "./stage.ts";
-import { bounded, eventually } from "./waiting.ts";
 
 const MAX_PANES = 4;
 

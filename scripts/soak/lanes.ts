@@ -1,3 +1,4 @@
+import { bounded } from "../harness/waiting.ts";
 import { checkFlat, checkNoClaims, readMaster } from "./at-rest.ts";
 import { Children } from "./children.ts";
 import type { Findings } from "./findings.ts";
@@ -6,7 +7,6 @@ import { play } from "./play.ts";
 import { seeded } from "./random.ts";
 import { type Offer, planRound } from "./rounds.ts";
 import { setStage } from "./stage.ts";
-import { bounded } from "./waiting.ts";
 
 /** Other rounds follow at once, while the last one's children are still closing down. */
 const ROUNDS_BETWEEN_RESTS = 4;

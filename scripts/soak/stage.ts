@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { type Reply, type Script, startModel } from "../harness/model.ts";
 import { extensionEntry, Pi, piCommand } from "../harness/pi.ts";
 import { createSandbox } from "../harness/sandbox.ts";
+import { eventually } from "../harness/waiting.ts";
 import type { Findings } from "./findings.ts";
-import { eventually } from "./waiting.ts";
 
 /** Every reply to a child has this usage, so a total says exactly how many replies were counted. */
 export const REPLY_USAGE = { input: 1000, output: 7, cacheRead: 0, cacheWrite: 0 };
