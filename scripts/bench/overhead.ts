@@ -1,4 +1,5 @@
 import {
+  barePi,
   type Contender,
   everyone,
   example,
@@ -8,7 +9,7 @@ import {
   piSubagents,
   tintinweb,
 } from "./contenders.ts";
-import { withMaster } from "./master.ts";
+import { type Master, withMaster } from "./master.ts";
 import type { Report } from "./report.ts";
 
 const CASES = [
@@ -18,7 +19,21 @@ const CASES = [
   { label: "3 lanes, not streamed", lanes: 3, streamMs: 0, shareOfExample: 1 },
 ];
 
+/** One lane takes three requests, the child's two and the master's next. This is what three cost with no child. */
+async function threeRequests({ say }: Master) {
+  let total = 0;
+  for (const streamMs of [2000, 0, 0])
+    total += (await say({ calls: [{ name: "read", args: { path: "note.txt" } }], streamMs })).ms;
+  return total;
+}
+
 export async function overhead(report: Report) {
+  await report.sample([barePi], () =>
+    withMaster(barePi, async (master) => ({
+      "Three tool calls of its own, first (ms)": await threeRequests(master),
+      "Three tool calls of its own, later (ms)": await threeRequests(master),
+    })),
+  );
   for (const { label, lanes, streamMs, shareOfExample } of CASES) {
     const [first, later] = [`${label}, first call (ms)`, `${label}, later call (ms)`];
     const measure = (contender: Contender) =>

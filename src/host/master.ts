@@ -19,6 +19,8 @@ export interface MasterRequest {
   messages: AgentMessage[];
   payload?: unknown;
   reply?: AssistantMessage;
+  /** Reading Pi's trust store takes a lock on disk, so the calls of one reply ask only once. */
+  trusted?: boolean;
 }
 
 /** The Pi session that delegates. It only watches: nothing here changes what the master sends. */
@@ -55,15 +57,10 @@ export class Master {
     this.#life.abort("Interrupted: the master's session ended.");
   }
 
-  /** Pi also calls a folder trusted when it holds nothing that Pi protects. That is nobody's decision. */
   get trusted(): boolean {
-    return (
-      this.ctx.isProjectTrusted() &&
-      (this.#wasAskedForTrust ||
-        this.args.projectTrustOverride === true ||
-        this.session.settingsManager.getDefaultProjectTrust() === "always" ||
-        new ProjectTrustStore(this.agentDir).get(this.cwd) === true)
-    );
+    const known: Pick<MasterRequest, "trusted"> = this.request ?? {};
+    known.trusted ??= this.#isTrusted();
+    return known.trusted;
   }
 
   /** Where this project's lock and saved children are. Nothing makes it until it is needed. */
@@ -85,6 +82,17 @@ export class Master {
   activateTool(name: string): void {
     const active = this.pi.getActiveTools();
     if (!active.includes(name)) this.pi.setActiveTools([...active, name]);
+  }
+
+  /** Pi also calls a folder trusted when it holds nothing that Pi protects. That is nobody's decision. */
+  #isTrusted(): boolean {
+    return (
+      this.ctx.isProjectTrusted() &&
+      (this.#wasAskedForTrust ||
+        this.args.projectTrustOverride === true ||
+        this.session.settingsManager.getDefaultProjectTrust() === "always" ||
+        new ProjectTrustStore(this.agentDir).get(this.cwd) === true)
+    );
   }
 
   #watchRequests(): void {
