@@ -3,6 +3,7 @@ import { existsSync, writeSync } from "node:fs";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { FOLDER_VARIABLE, ONLINE_VARIABLE } from "../contract/environment.ts";
 import { messageOf } from "../contract/text.ts";
+import { lazily } from "../host/lazily.ts";
 import { briefFile, readBrief } from "./brief.ts";
 import { declineDialogs } from "./dialogs.ts";
 import { enforceBrief } from "./policy.ts";
@@ -15,7 +16,8 @@ export default function bootstrap(pi: ExtensionAPI): void {
 
   pi.on("session_start", async (_, ctx) => {
     try {
-      if (!existsSync(briefFile(folder))) void import("./warm-up.ts").then(({ warmUp }) => warmUp(ctx.model));
+      if (!existsSync(briefFile(folder)))
+        void lazily(() => import("./warm-up.ts")).then(({ warmUp }) => warmUp(ctx.model));
       // A child started on a guess waits here, before any other extension has seen the session or written to it.
       await once(process.stdin, "readable");
       if (process.stdin.readableLength === 0) process.exit(0);

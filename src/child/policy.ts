@@ -8,7 +8,6 @@ import { lazily } from "../host/lazily.ts";
 import { forgetEndedGroups, shellPrefix } from "../processes/lifeline.ts";
 import { backdate } from "../sessions/session-file.ts";
 import type { Brief } from "./brief.ts";
-import { pinPrefix } from "./pin.ts";
 
 interface Subject {
   pi: ExtensionAPI;
@@ -39,6 +38,7 @@ export async function enforceBrief(
   giveRole(subject);
   if (session.sessionName === undefined) pi.setSessionName(brief.name);
   if (brief.pin) {
+    const { pinPrefix } = await lazily(() => import("./pin.ts"));
     pinPrefix(session, brief.pin, life.signal);
     // Providers route by this id, so it leads the fork to the master's cache.
     session.agent.sessionId = brief.pin.masterSessionId;

@@ -1,10 +1,8 @@
 import { execFile } from "node:child_process";
 import { devNull } from "node:os";
 import { promisify } from "node:util";
-import { checkFlags } from "./search-flags.ts";
+import { acceptedForms, checkFlags, GIT_COMMANDS, type SearchProgram } from "./search-flags.ts";
 import { splitWords } from "./search-words.ts";
-
-export type SearchProgram = "rg" | "grep" | "find" | "ls" | "git";
 
 export interface SearchCommand {
   program: SearchProgram;
@@ -12,8 +10,6 @@ export interface SearchCommand {
   /** To be laid over this process's environment. */
   env: Record<string, string>;
 }
-
-const GIT_COMMANDS = ["diff", "show", "log", "status"];
 
 /** Each of these would let a repository's own configuration write or start a program. */
 const GIT_SETTINGS = [
@@ -31,12 +27,6 @@ const GIT_SETTINGS = [
   "gpg.ssh.program=",
   "gpg.x509.program=",
 ];
-
-export function acceptedForms(programs: readonly SearchProgram[]): string {
-  const names = programs.map((program) => `\`${program === "git" ? `git ${GIT_COMMANDS.join("|")}` : program}\``);
-  const list = new Intl.ListFormat("en", { type: "disjunction" }).format(names);
-  return `Give one plain ${list} command with read-only flags. Quotes and globs work; pipes, redirection, &&, cd and variables do not.`;
-}
 
 /** Turns a command line into an argv that only reads, to be run in `cwd` with no shell and no stdin. */
 export async function readSearchCommand(

@@ -1,3 +1,15 @@
+import type { Search } from "../contract/identity.ts";
+
+export type SearchProgram = Search["programs"][number];
+
+export const GIT_COMMANDS = ["diff", "show", "log", "status"];
+
+export function acceptedForms(programs: readonly SearchProgram[]): string {
+  const names = programs.map((program) => `\`${program === "git" ? `git ${GIT_COMMANDS.join("|")}` : program}\``);
+  const list = new Intl.ListFormat("en", { type: "disjunction" }).format(names);
+  return `Give one plain ${list} command with read-only flags. Quotes and globs work; pipes, redirection, &&, cd and variables do not.`;
+}
+
 /**
  * The flags that can neither write nor start another program. A trailing `=` means that the flag needs a value, and
  * `?` that one may be attached. `-0` stands for any count, as in `-5`. A wrong `=` would hide the next flag from us.

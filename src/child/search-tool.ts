@@ -2,7 +2,8 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { type BashOperations, createBashToolDefinition, type ToolDefinition } from "@earendil-works/pi-coding-agent";
 import type { Search } from "../contract/identity.ts";
-import { acceptedForms, readSearchCommand } from "./search-command.ts";
+import { readSearchCommand } from "./search-command.ts";
+import { acceptedForms } from "./search-flags.ts";
 
 /** Pi's bash tool, with its output limits and display, and with no shell behind it. */
 export function searchTool({ tool, programs }: Search, cwd: string): ToolDefinition {
