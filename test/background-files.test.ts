@@ -13,7 +13,7 @@ import {
 import { join } from "node:path";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { stampOf } from "../src/processes/liveness.js";
-import { comeBack, dede, delivered, resultFor, sessionFolder, wakeUps } from "./fixtures/background/deliveries.ts";
+import { comeBack, dede, delivered, resultFor, sessionFolder, wakeUps } from "./support/deliveries.ts";
 import { shareWorld, type World } from "./support/world.ts";
 
 /** Written by the first release. Later ones must open it, so add new samples beside it and never change it. */
@@ -48,7 +48,11 @@ beforeAll(async () => {
 });
 
 test("a master opens the stored samples, and delivers what they still owe", async () => {
-  await comeBack(world, "quit", () => cpSync(SAMPLE, folder, { recursive: true }));
+  await comeBack(world, "quit", () => {
+    cpSync(SAMPLE, folder, { recursive: true });
+    // However old they are.
+    for (const path of [HANDLE, `${HANDLE}/events.ndjson`, "state.json"]) utimesSync(join(folder, path), 0, 0);
+  });
   await resultFor(world, "The fourth task.");
   expect(await delivered(world)).toMatchObject([
     { status: "succeeded", finalText: "The second answer.", continuationHandle: HANDLE },

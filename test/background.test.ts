@@ -2,6 +2,7 @@ import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test } from "vitest";
 import { extensionEntry, runPi } from "../scripts/harness/pi.ts";
+import { byGoal, gate, use } from "./support/children.ts";
 import {
   comeBack,
   dede,
@@ -11,8 +12,7 @@ import {
   resultFor,
   sessionFolder,
   wakeUps,
-} from "./fixtures/background/deliveries.ts";
-import { byGoal, gate, use } from "./support/children.ts";
+} from "./support/deliveries.ts";
 import { until } from "./support/multiplexers.ts";
 import { goalOf, shareWorld, startWorld, toolResultsIn, type World } from "./support/world.ts";
 

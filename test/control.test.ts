@@ -1,7 +1,7 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { extensionEntry, piCommand } from "../scripts/harness/pi.ts";
-import { dede, expectExactCost, ISOLATED, resultFor, wakeUps } from "./fixtures/background/deliveries.ts";
 import { byGoal, gate, use } from "./support/children.ts";
+import { dede, expectExactCost, ISOLATED, resultFor, wakeUps } from "./support/deliveries.ts";
 import { startTmux, until } from "./support/multiplexers.ts";
 import { shareWorld } from "./support/world.ts";
 

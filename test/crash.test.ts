@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { comeBack, delivered, ISOLATED, resultFor } from "./fixtures/background/deliveries.ts";
 import { byGoal, gate } from "./support/children.ts";
+import { comeBack, delivered, ISOLATED, resultFor } from "./support/deliveries.ts";
 import { startTmux } from "./support/multiplexers.ts";
 import { createWorld, type World } from "./support/world.ts";
 

@@ -88,6 +88,13 @@ describe("on a fake clock", () => {
     expect((await turn.done).errorMessage).toBe("The child did not finish starting within 60 s.");
   });
 
+  test("a child that compacts before it takes the task has started, and has its whole deadline", async () => {
+    const { turn, emit } = begin(180, { prompt: () => never });
+    emit({ type: "doing", what: "compacting its context" });
+    await pass(190);
+    expect((await turn.done).status).toBe("timed_out");
+  });
+
   test("a message that arrives as the child settles extends the turn", async () => {
     const unread = ["late"];
     const { turn, heard, reply, settle } = begin(30, { takeUnread: async () => unread.splice(0) });

@@ -160,7 +160,8 @@ test("text that the master redacts never leaves a child that would not", async (
     process.env.NO_REDACTION ? undefined : JSON.parse(JSON.stringify(payload).replaceAll("hush-hush", "[gone]")));`;
   const world = await startWorld({ installed: { "redactor.ts": redactor } });
   await world.pi.prompt(`MASTER hush-hush ${HISTORY}`);
-  const env = { NO_REDACTION: "1" };
+  // Values are hidden in errors, and this one is a word of the error that makes auto start again.
+  const env = { NO_REDACTION: "master" };
 
   const { master, children, results } = await fork(world, [
     { env, goal: "auto" },

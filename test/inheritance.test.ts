@@ -97,6 +97,28 @@ test("the master's -e provider and guard, their flags, and its own options reach
   }
 });
 
+test("a configured key goes only to its own provider", async () => {
+  const custom = { model: "resp/cheap", additionalArgs: ["--api-key", "configured-key"] };
+  const world = await startWorld({ config: { profiles: { custom } } });
+  await world.delegate([
+    { goal: "auto" },
+    { contextMode: "isolated", goal: "own" },
+    { model: "comp/main", goal: "named" },
+  ]);
+  const keyed = world
+    .childRequests()
+    .map((request) => [goalOf(request), JSON.stringify(request.headers).includes("configured-key")]);
+  expect(Object.fromEntries(keyed)).toEqual({ auto: false, own: true, named: false });
+});
+
+test("a child runs on the master's model even when Pi's catalogue lacks it", async () => {
+  const world = await startWorld({ args: ["--provider", "comp", "--model", "brand-new"] });
+  for (const runtime of ["process", "in-process"])
+    expect((await world.delegate({ goal: "go" }, { runtime })).results).toMatchObject([
+      { status: "succeeded", model: "comp/brand-new" },
+    ]);
+});
+
 test("a master cannot grant a tool that it lacks, to a new lane or an old handle", async () => {
   const narrow = `export default (pi) => pi.registerCommand("narrow", { handler: async () => pi.setActiveTools(["read", "edit", "dede_delegate"]) });`;
   const world = await startWorld({ installed: { "narrow.ts": narrow } });

@@ -1,8 +1,8 @@
 import { readdirSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { extensionEntry, runPi } from "../scripts/harness/pi.ts";
-import { dede, ISOLATED, resultFor, sessionFolder } from "./fixtures/background/deliveries.ts";
 import { use } from "./support/children.ts";
+import { dede, ISOLATED, resultFor, sessionFolder } from "./support/deliveries.ts";
 import { createSandbox, type Sandbox, startHerdr, startZellij, until } from "./support/multiplexers.ts";
 import { startWorld } from "./support/world.ts";
 
@@ -45,6 +45,14 @@ test("print mode waits for a pane's answer, which is not delivered again", async
   await world.start({ args: ["-c"] });
   await world.turn({ text: "Hello." });
   expect(JSON.stringify(world.masterRequests().at(-1).messages).split("> Answer to: printed")).toHaveLength(2);
+});
+
+test("a script's pane is closed once it has answered, and a follow-up reopens it", async () => {
+  const world = await startWorld({ env: inside(createSandbox()), args: ["--tools", "+dede_workflow"] });
+  const script = `export const meta = { name: "far", description: "In a pane" };
+    return [await agent("one", { label: "a", runtime: "pane" }), await agent("two", { continueFrom: "a" })];`;
+  expect((await world.call("dede_workflow", { script })).text).toMatch(/Answer to: one.*Answer to: two/s);
+  expect(await dede(world, "list")).toContain("closed; pane, 2 finished turns");
 });
 
 test("with no multiplexer the lane fails, says what to install and leaves nothing", async () => {

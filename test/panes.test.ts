@@ -2,6 +2,7 @@ import { existsSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { LaneResult } from "../src/contract/result.ts";
+import { byGoal, gate, use } from "./support/children.ts";
 import {
   comeBack,
   dede,
@@ -11,8 +12,7 @@ import {
   resultFor,
   sessionFolder,
   wakeUps,
-} from "./fixtures/background/deliveries.ts";
-import { byGoal, gate, use } from "./support/children.ts";
+} from "./support/deliveries.ts";
 import { startTmux, until } from "./support/multiplexers.ts";
 import { createWorld, goalOf, RELOAD_COMMAND, type World } from "./support/world.ts";
 
@@ -39,7 +39,7 @@ async function type(text: string) {
 /** Starts a turn that has used one tool, and now waits for the model. */
 async function stall(goal: string) {
   const answer = gate(`Late answer to: ${goal}`);
-  world.child = byGoal({ [goal]: [use("ls", {}), answer.step] });
+  world.child = byGoal({ [goal]: [use("bash", { command: "ls" }, "Looking."), answer.step] });
   await followUp(goal);
   await answer.reached;
   return answer;
@@ -96,6 +96,24 @@ describe("a person at a pane", () => {
     expect((await resultFor(world, "my question")).finalText).toBe("Mine.\n\nAnswer to: and this too");
     expect(world.childRequests().filter((request) => goalOf(request) === "and this too")).toHaveLength(1);
     expect(wakeUps(world)).toBe(woken + 1);
+  });
+
+  test("presses Esc, which does not wake the master, and it hears that its message went unread", async () => {
+    await stall("escaped");
+    await followUp("never read");
+    await until(async () => (await screen()).includes("Steering"));
+    const woken = wakeUps(world);
+    await press("Escape");
+    const result = await resultFor(world, "escaped");
+    expect(result).toMatchObject({
+      status: "cancelled",
+      notes: [],
+      errorMessage: expect.stringContaining("1 message to it went unread"),
+    });
+    expect(wakeUps(world)).toBe(woken);
+    // Pi has put the message in the editor.
+    await press("C-c");
+    await until(async () => !(await screen()).includes("never read"));
   });
 
   test("is shown to be needed while a dialog is open, and can answer it", async () => {
@@ -210,9 +228,10 @@ describe("a pane that goes", () => {
     await stall("killed");
     expect(JSON.stringify(world.childRequests().at(-1).messages)).toContain("Answer to: first");
     const processes = join(await sessionFolder(world), pane.handle, "processes.json");
+    expect(await dede(world, "read expert")).toContain("> Looking.");
     process.kill(JSON.parse(readFileSync(processes, "utf8"))[1].pid, "SIGKILL");
     const result = await resultFor(world, "killed");
-    expect(result).toMatchObject({ status: "failed", toolCalls: 1, sessionId: pane.sessionId });
+    expect(result).toMatchObject({ status: "failed", toolCalls: 1, finalText: "Looking.", lastCommand: "ls" });
     expect(result.errorMessage).toContain("The pane's Pi was killed by SIGKILL");
     expect(result.usage.totalTokens).toBeGreaterThan(0);
     await until(async () => (await paneIds()).length === 1);

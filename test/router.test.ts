@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import type { ModelRequest } from "../scripts/harness/model.ts";
-import { comeBack, dede, ISOLATED, resultFor } from "./fixtures/background/deliveries.ts";
+import { comeBack, dede, ISOLATED, resultFor } from "./support/deliveries.ts";
 import { startTmux } from "./support/multiplexers.ts";
 import { startWorld } from "./support/world.ts";
 

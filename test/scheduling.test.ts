@@ -85,6 +85,15 @@ describe("handles", () => {
     }
   });
 
+  test("the result names the model that replied, and a continuation may repeat that name", async () => {
+    const { child } = world();
+    world().child = () => ({ text: "Fine.", model: "cheap-dated" });
+    const { continuationHandle: continueFrom, model } = await finished({ model: "comp/cheap" });
+    world().child = child;
+    expect(model).toBe("comp/cheap-dated");
+    expect((await run({ continueFrom, model, goal: "again" })).status).toBe("succeeded");
+  });
+
   test("claims are all or nothing, and two handles run side by side", async () => {
     const [a, b] = [await finished(), await finished()].map(({ continuationHandle }) => continuationHandle);
     const pair = (other: string) => [

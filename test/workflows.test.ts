@@ -4,6 +4,8 @@ import { beforeEach, describe, expect, test } from "vitest";
 import type { Script } from "../scripts/harness/model.ts";
 import type { PiEvent } from "../scripts/harness/pi.ts";
 import type { WorkflowState } from "../src/workflow/state.ts";
+import { byGoal, gate, use } from "./support/children.ts";
+import { expectRepeated } from "./support/forks.ts";
 import { expectNothingLeft, goalOf, never, shareWorld, startWorld, type World } from "./support/world.ts";
 
 const META = 'export const meta = { name: "demo", description: "A demo" };\n';
@@ -243,6 +245,33 @@ describe("with --tools +dede_workflow", () => {
     expect((await world().call("dede_agents", { action: "read", handle })).text).toContain("> Worth the wait");
   });
 
+  test("a background run that the master reads is not delivered again", async () => {
+    const reading = Promise.withResolvers<object>();
+    world().masterReplies.push(
+      use("dede_workflow", { script: scriptOf('return "Read " + "once";'), background: true }),
+      reading.promise,
+    );
+    const turn = world().pi.prompt("MASTER");
+    const started = await world().pi.waitFor((event) => event.type === "tool_execution_end");
+    const { handle } = started.result.details;
+    await expect.poll(() => command(world(), "list"), { timeout: 30_000 }).toContain(`(${handle}): closed`);
+    reading.resolve(use("dede_agents", { action: "read", handle }));
+    await turn;
+    await world().pi.prompt("MASTER");
+    expect(JSON.stringify(world().masterRequests().at(-1).messages).split("> Read once")).toHaveLength(2);
+  });
+
+  test("a background run forks the request that started it, after the master's turn has ended", async () => {
+    const first = gate();
+    world().child = byGoal({ First: first.step });
+    const masters = world().masterRequests().length;
+    await script(`await quick("First"); return quick("Late fork", { contextMode: "fork" });`, { background: true });
+    const settled = world().pi.waitFor(({ type }) => type === "agent_settled");
+    first.open();
+    await settled;
+    expectRepeated(world().masterRequests()[masters], asked("Late fork")[0]);
+  });
+
   test.each(["the model", "a person"])("%s can stop a background run, which does not wake the master", async (who) => {
     world().child = () => never;
     const { text } = await script(`return quick("Stopped by ${who}");`, { background: true });
@@ -296,6 +325,8 @@ describe("in a project with its own workflow", () => {
     const world = await startWorld({ files, child: echo, args: ["--approve", "--tools", "read,dede_workflow"] });
     expect(await runByHand(world, 'ours {"word": "hi"}')).toContain("re: Project says hi");
     expect(world.model.requests.map(goalOf)).toEqual(["Project says hi"]);
+    const [, kept] = /the result is also in (.*)/.exec(world.pi.notices.join("\n"));
+    expect(readFileSync(kept, "utf8")).toContain("re: Project says hi");
 
     expect((await run(world, { name: "ours", args: { word: "yes" } })).state.value).toBe("re: Project says yes");
     const written = await run(world, { script: scriptOf("return 1;"), saveAs: "smuggled" });

@@ -10,6 +10,8 @@ export interface FullReply {
   /** `args` is sent as JSON, except that a string is sent as it is, for malformed arguments. */
   calls?: { name: string; args: unknown; id?: string }[];
   stop?: "length";
+  /** The model that the reply names, when it is not the one asked for. */
+  model?: string;
   usage?: Partial<Usage>;
   /** Spreads the calls' arguments, or without calls the text, evenly over this long. */
   streamMs?: number;
@@ -67,7 +69,8 @@ export async function sendReply(reply: FullReply, exchange: Exchange): Promise<v
   reply.onEnd?.();
 }
 
-function answerOf({ thinking, text, calls = [], stop, usage }: FullReply, { model, requestBytes }: Exchange): Answer {
+function answerOf(reply: FullReply, exchange: Exchange): Answer {
+  const { thinking, text, calls = [], stop, usage, model = exchange.model } = reply;
   const newId = () => randomBytes(8).toString("hex");
   const blocks: Block[] = [];
   if (thinking) {
@@ -85,7 +88,7 @@ function answerOf({ thinking, text, calls = [], stop, usage }: FullReply, { mode
     blocks,
     stop: stop ?? (calls.length > 0 ? "calls" : "end"),
     usage: {
-      input: Math.ceil(requestBytes / 4),
+      input: Math.ceil(exchange.requestBytes / 4),
       output: Math.ceil(replyBytes / 4),
       cacheRead: 0,
       cacheWrite: 0,

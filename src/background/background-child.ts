@@ -1,12 +1,13 @@
 import { rmSync } from "node:fs";
 import type { LaneResult } from "../contract/result.ts";
-import { counted, oneLine } from "../contract/text.ts";
+import { oneLine } from "../contract/text.ts";
 import type { Lane } from "../delegation/lane.ts";
 import { type PaneFile, PaneFolder } from "../journal/pane-folder.ts";
 import { stagedText } from "../journal/snapshot.ts";
 import { TurnJournal } from "../journal/turn-journal.ts";
 import { laneResult } from "../report/lane-result.ts";
 import { emptyReport } from "../turn/fold.ts";
+import { unreadSentence } from "../turn/wording.ts";
 import type { ChildRow } from "../ui/widget.ts";
 import type { SavedChild } from "./saved-child.ts";
 
@@ -50,7 +51,7 @@ export class BackgroundChild {
     const letter = name === undefined ? undefined : this.folder.letter(name);
     const lost = open ? heading : (letter?.heading ?? heading);
     const exit = this.saved.exitCause ?? "The pane is gone.";
-    const unread = this.#unread.length > 0 ? ` ${counted(this.#unread.length, "message")} to it went unread.` : "";
+    const unread = unreadSentence(this.#unread.length);
     const errorMessage = oneLine(
       this.pane ? `Interrupted: ${exit}${unread}` : "Interrupted: its master's Pi ended first.",
       600,
@@ -73,6 +74,12 @@ export class BackgroundChild {
     const { heading = this.pane?.heading } = this.saved.state;
     if (!heading || !this.isBusy) return undefined;
     return this.withAttach(laneResult(heading, this.saved.progress() ?? emptyReport(heading.model, "queued")));
+  }
+
+  /** The same, with what a pane has said so far. */
+  liveWithText(): LaneResult | undefined {
+    const live = this.live();
+    return live && !this.lane && this.saved.state.open ? { ...live, finalText: stagedText(this.saved.folder) } : live;
   }
 
   /** The command belongs to the pane that is open now, not to the turn. */

@@ -43,7 +43,12 @@ export class Background {
   async waitFor(child: BackgroundChild, signal: AbortSignal): Promise<void> {
     this.deliveries.awaited.add(child.handle);
     try {
-      while (child.isBusy) await once(this.#changes, "change", { signal });
+      for (let told: string | undefined; child.isBusy; await once(this.#changes, "change", { signal })) {
+        const { question } = child.saved.state;
+        if (question !== undefined && question !== told)
+          this.#master.tell(`A pane asks: ${question}\nAnswer it there: ${child.pane?.heading.attachCommand}`);
+        told = question;
+      }
     } catch {
       await this.stop(child, "The call was cancelled.");
     } finally {

@@ -50,7 +50,8 @@ export class Deliveries {
   /** What is pending now, for one child or for all, will be delivered without waking the master. */
   hush(handle?: string): void {
     for (const intent of this.#store.state.intents)
-      if (!handle || ("handle" in intent.source && intent.source.handle === handle)) intent.wake = false;
+      if (!handle || intent.id === handle || ("handle" in intent.source && intent.source.handle === handle))
+        intent.wake = false;
   }
 
   /** A finished turn, for a tool result. That result is the receipt if it carries the ids. */

@@ -46,10 +46,8 @@ export class Lanes {
     return lane.view();
   }
 
-  /** The master has steered this turn, so it expects the result even if a person began it. */
   adopt(handle: string): void {
-    const journal = this.#journals.get(handle);
-    if (journal) journal.by = "master";
+    this.#journals.get(handle)?.adopt();
   }
 
   #complete(child: BackgroundChild, lane: Lane, journal: TurnJournal): void {

@@ -30,8 +30,9 @@ export function surveyProject(master: Master, { reason, previousSessionFile }: S
   const root = join(master.projectFolder, "sessions");
   const live: string[] = [];
   for (const { name: id } of readdirSync(root, { withFileTypes: true }).filter((entry) => entry.isDirectory())) {
-    const children = prune(join(root, id));
+    // This session's results may be about to be delivered, however old they are.
     if (id === master.session.sessionId) continue;
+    const children = prune(join(root, id));
     const names = children.flatMap((child) => (child.liveness() === "dead" ? [] : (child.read()?.heading.id ?? [])));
     if (names.length > 0) live.push(`${names.join(", ")} (pi --session ${id})`);
     const wasLeft = (reason === "new" || reason === "fork") && previousSessionFile?.includes(id);

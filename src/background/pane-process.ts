@@ -2,9 +2,10 @@ import { rmSync } from "node:fs";
 import { setTimeout as pause } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { Check } from "typebox/value";
-import { secretsOf } from "../child/brief.ts";
+import { briefOf, secretsOf, writeBrief } from "../child/brief.ts";
 import { PANE_VARIABLE } from "../contract/environment.ts";
 import { SHORTEST_SECRET } from "../contract/text.ts";
+import { guardState } from "../host/extensions.ts";
 import { lazily } from "../host/lazily.ts";
 import type { Master } from "../host/master.ts";
 import { writeJsonFile } from "../journal/json-file.ts";
@@ -18,7 +19,8 @@ const LAUNCHER = fileURLToPath(new URL("../pane/launcher.js", import.meta.url));
 const CLOSE_STEP_MS = 3000;
 
 /** Leaves what the launcher needs. From here on the pane counts as open. */
-export function preparePane(master: Master, folder: PaneFolder, { identity, session }: PaneFile): void {
+export function preparePane(master: Master, folder: PaneFolder, { heading, identity, session }: PaneFile): void {
+  writeBrief(folder.path, briefOf(heading.id, identity, guardState(master)));
   writeJsonFile(folder.launchFile, {
     argv: commandLine(master, identity, BOOTSTRAP, session.file),
     cwd: master.cwd,
@@ -49,6 +51,8 @@ export async function launchPane(
     return opened;
   } catch (error) {
     rmSync(folder.launchFile, { force: true });
+    // The multiplexer may have failed after it started the program.
+    await closePane(folder);
     throw error;
   }
 }

@@ -1,5 +1,6 @@
 import { statSync } from "node:fs";
 import { basename, join } from "node:path";
+import { isShell } from "../contract/profiles.ts";
 import type { LaneResult, TurnReport } from "../contract/result.ts";
 import { messageOf, oneLine } from "../contract/text.ts";
 import { sumUsage } from "../contract/usage.ts";
@@ -109,10 +110,14 @@ export class SavedChild {
     if (record.type === "needs_input") Object.assign(this.state, { question: record.question });
     if (record.type !== "tool_activity" || open?.turnId !== record.turnId) return;
     const { report } = open;
+    open.by = record.by ?? open.by;
+    report.durationMs = Math.max(0, record.ts - open.ts);
     if (record.usageByModel) report.usageByModel = record.usageByModel;
     if (record.file) report.filesTouched.push(record.file);
     if (record.activity === undefined) return;
     report.toolCalls++;
+    const [tool = "", ...command] = record.activity.split(" ");
+    if (isShell(tool)) report.lastCommand = command.join(" ");
     if (report.activity.push(record.activity) > ACTIVITY_KEPT) report.activity.shift();
   }
 }

@@ -55,10 +55,12 @@ export class Store {
     try {
       const { completions, badLines } = child.catchUp();
       if (badLines > 0) this.warn(`Stepped over ${counted(badLines, "bad line")} in ${child.journal}.`);
-      for (const { turnId, by } of completions) {
+      for (const { turnId, by, report } of completions) {
+        // Whoever stopped a turn is there, and the master must not start it again over their head.
+        const wake = by === "master" && report.status !== "cancelled";
         const id = deliveryId(this.#master, child.handle, turnId);
         if (!this.state.receipts.includes(id))
-          this.state.intents.push({ id, wake: by === "master", source: { handle: child.handle, turnId } });
+          this.state.intents.push({ id, wake, source: { handle: child.handle, turnId } });
       }
       if (completions.length > 0) this.save();
     } catch (error) {

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { callableTools, type Identity, type Pin, type Search } from "../contract/identity.ts";
 import { ANSWER_WORDS } from "../contract/limits.ts";
-import { PROFILES, type Thinking } from "../contract/profiles.ts";
+import { canWrite, PROFILES, type Thinking } from "../contract/profiles.ts";
 
 /** All that a child is told before its task. */
 export interface Brief {
@@ -14,6 +14,8 @@ export interface Brief {
   role: string;
   pin?: Pin | undefined;
   secrets: string[];
+  /** Session entries for the person's guards to find when they start. */
+  guardState: { customType: string; data?: unknown }[];
   /** The time at which to keep the session file, if it is among the project's. */
   sessionTimeMs?: number;
 }
@@ -28,7 +30,7 @@ export function secretsOf({ env, additionalArgs }: Identity): string[] {
   return [...Object.values(env), ...additionalArgs.filter((_, index) => additionalArgs[index - 1] === "--api-key")];
 }
 
-export function briefOf(id: string, identity: Identity): Brief {
+export function briefOf(id: string, identity: Identity, guardState: Brief["guardState"]): Brief {
   const { model, thinking, search, pin } = identity;
   const tools = callableTools(identity);
   return {
@@ -40,6 +42,8 @@ export function briefOf(id: string, identity: Identity): Brief {
     role: roleOf(identity),
     pin,
     secrets: secretsOf(identity),
+    // A mode also steers the model, and a child that cannot write is better off without that.
+    guardState: canWrite(identity.tools) ? guardState : [],
   };
 }
 

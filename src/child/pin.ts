@@ -4,8 +4,7 @@ import type { Pin } from "../contract/identity.ts";
 import { wrapHook } from "../host/agent-session.ts";
 import { HANDOVER } from "../sessions/fork-point.ts";
 import { digestOf } from "../sessions/payload-digest.ts";
-
-export const PREFIX_MISMATCH = "something in the master rewrites its requests, and the child could not repeat that";
+import { PREFIX_MISMATCH } from "../turn/child.ts";
 
 function isHandover(message: AgentMessage | undefined): boolean {
   const block = message?.role === "assistant" ? message.content[0] : undefined;

@@ -7,6 +7,7 @@ import { isBuiltinTool, sessionOf, wrapHook } from "../host/agent-session.ts";
 import { lazily } from "../host/lazily.ts";
 import { forgetEndedGroups, shellPrefix } from "../processes/lifeline.ts";
 import { backdate } from "../sessions/session-file.ts";
+import { PREFIX_MISMATCH } from "../turn/child.ts";
 import type { Brief } from "./brief.ts";
 
 interface Subject {
@@ -30,6 +31,7 @@ export async function enforceBrief(
   pi.on("session_shutdown", () => life.abort());
   // Warming would spend money on a conversation that may never go on.
   pi.on("cache_warming_decision", () => ({ action: "stop" }));
+  for (const { customType, data } of brief.guardState) pi.appendEntry(customType, data);
   holdModel(subject);
   await limitTools(subject);
   markCommands(subject, folder);
@@ -49,12 +51,12 @@ export async function enforceBrief(
 /** Pi matches `--model` loosely, and another extension may pick its own favourite at start-up. */
 function holdModel({ pi, ctx, session, brief }: Subject): void {
   const { provider, id } = splitModel(brief.model);
-  const model = ctx.modelRegistry.find(provider, id);
+  const isKept = (): boolean => session.model !== undefined && modelName(session.model) === brief.model;
+  const model = isKept() ? session.model : ctx.modelRegistry.find(provider, id);
   if (!model) throw new Error(`The child does not know the model ${brief.model}. Load its provider with -e.`);
   const stop = pi.on("agent_start", async () => {
     stop();
-    const isKept = session.model && modelName(session.model) === brief.model;
-    if (!isKept && !(await pi.setModel(model))) ctx.abort();
+    if (!isKept() && !(await pi.setModel(model))) ctx.abort();
     pi.setThinkingLevel(brief.thinking);
   });
 }
@@ -74,14 +76,16 @@ async function limitTools({ pi, ctx, session, brief }: Subject): Promise<void> {
 }
 
 /** The mark goes on after the person's guards have seen the command, so they judge what the model wrote. */
-function markCommands({ pi, session, until }: Subject, folder: string): void {
+function markCommands({ pi, session, brief, until }: Subject, folder: string): void {
   wrapHook(session.agent, "beforeToolCall", until, (inner) => async (call, signal) => {
-    const verdict = await inner?.(call, signal);
     const { name } = call.toolCall;
-    if (isShell(name) && isBuiltinTool(session, name)) {
-      const args = call.args as { command: string };
+    const args = call.args as { command: string };
+    const written = args.command;
+    const verdict = await inner?.(call, signal);
+    if (name === brief.search?.tool && args.command !== written && !verdict?.block)
+      return { block: true, reason: "An extension rewrites commands, and this child has no shell for that. Use read." };
+    if (isShell(name) && isBuiltinTool(session, name))
       args.command = (name === "bash" ? shellPrefix(folder) : `$env:${CHILD_VARIABLE}='1'; `) + args.command;
-    }
     return verdict;
   });
   pi.on("tool_execution_end", ({ toolName }) => {
@@ -93,6 +97,7 @@ function markCommands({ pi, session, until }: Subject, folder: string): void {
 function hideSecrets({ pi, ctx, brief }: Subject): void {
   pi.on("message_end", async ({ message }) => {
     if (message.role !== "assistant" || !message.errorMessage || message.stopReason !== "error") return;
+    if (message.errorMessage.includes(PREFIX_MISMATCH)) return;
     const key = await ctx.modelRegistry.getApiKeyForProvider(message.provider).catch(() => undefined);
     return { message: { ...message, errorMessage: redact(message.errorMessage, [key, ...brief.secrets]) } };
   });

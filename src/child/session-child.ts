@@ -33,7 +33,7 @@ export class SessionChild implements Child {
   }
 
   async steer(text: string): Promise<void> {
-    await this.#session?.steer(text).catch(() => {});
+    await this.#session?.steer(text, undefined, { source: "extension" }).catch(() => {});
   }
 
   async takeUnread(): Promise<string[]> {

@@ -58,9 +58,9 @@ export class Delegation {
   }
 
   /** Plan and start in one tick, and nothing can take a handle in between. */
-  planning(config: Config): Planning {
+  planning(config: Config, request = this.master.request): Planning {
     const { master } = this;
-    if (this.#forkPoint?.request !== master.request) this.#forkPoint = master.request && new ForkPoint(master.request);
+    if (this.#forkPoint?.request !== request) this.#forkPoint = request && new ForkPoint(request);
     return { master, config, forkPoint: this.#forkPoint, find: (handle) => this.lineages.find(handle) };
   }
 

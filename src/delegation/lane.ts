@@ -1,4 +1,3 @@
-import { PREFIX_MISMATCH } from "../child/pin.ts";
 import { newHandle } from "../contract/ids.ts";
 import { canWrite } from "../contract/profiles.ts";
 import type { LaneHeading, LaneResult, TurnReport } from "../contract/result.ts";
@@ -6,7 +5,7 @@ import { messageOf, oneLine } from "../contract/text.ts";
 import type { LanePlan, Lineage } from "../plan/lane-plan.ts";
 import { laneResult, withOffer } from "../report/lane-result.ts";
 import type { LaunchedChild } from "../runners/launch.ts";
-import type { ChildEvent } from "../turn/child.ts";
+import { type ChildEvent, PREFIX_MISMATCH } from "../turn/child.ts";
 import { emptyReport } from "../turn/fold.ts";
 import { cancelReason, runTurn, type Turn } from "../turn/run-turn.ts";
 import type { Children } from "./children.ts";
@@ -123,7 +122,15 @@ export class Lane {
       await launched.discard();
       return plan.fallback;
     }
-    const lineage = { handle: this.handle, runtime, identity, session, index, stopped: this.stopped };
+    const lineage = {
+      handle: this.handle,
+      runtime,
+      identity,
+      session,
+      index,
+      stopped: this.stopped,
+      repliedAs: report.model,
+    };
     if (report.status === "succeeded") {
       // The answer goes first. Ending a child takes time that the master need not wait.
       this.#finish(report, lineage, report.status);

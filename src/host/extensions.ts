@@ -27,3 +27,10 @@ export function flagsOf({ session }: Master, extensions: Extension[]): [name: st
       return value === undefined || value === usual ? [] : [[name, value]];
     });
 }
+
+/** A guard that a person has switched on or off, such as a plan mode, keeps that in its latest session entry. */
+export function guardState(master: Master): { customType: string; data?: unknown }[] {
+  if (!otherExtensions(master).some((extension) => handles(extension, "tool_call"))) return [];
+  const entries = master.session.sessionManager.getBranch().filter((entry) => entry.type === "custom");
+  return [...new Map(entries.map(({ customType, data }) => [customType, { customType, data }])).values()];
+}

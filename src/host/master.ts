@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { realpathSync } from "node:fs";
 import { join } from "node:path";
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage } from "@earendil-works/pi-ai";
@@ -33,8 +34,11 @@ export class Master {
   readonly args = parseArgs(process.argv.slice(2));
   /** Absent between runs. */
   request: MasterRequest | undefined;
+  /** An extension has been seen to change a bash command before it ran. */
+  hasRewrittenCommand = false;
   /** Settles when no in-process child is loading extensions. */
   extensionLoads: Promise<void> = Promise.resolve();
+  readonly #realCwd: string;
   readonly #life = new AbortController();
   /** Looked at once: a worker could later create such a file in a folder that nobody was asked about. */
   readonly #wasAskedForTrust: boolean;
@@ -43,6 +47,7 @@ export class Master {
     this.pi = pi;
     this.ctx = ctx;
     this.cwd = ctx.cwd;
+    this.#realCwd = realpathSync.native(ctx.cwd);
     this.session = sessionOf(ctx);
     this.#wasAskedForTrust = hasTrustRequiringProjectResources(ctx.cwd);
     this.#watchRequests();
@@ -65,7 +70,8 @@ export class Master {
 
   /** Where this project's lock and saved children are. Nothing makes it until it is needed. */
   get projectFolder(): string {
-    return join(this.agentDir, "dede", "projects", createHash("sha256").update(this.cwd).digest("hex").slice(0, 16));
+    const digest = createHash("sha256").update(this.#realCwd).digest("hex");
+    return join(this.agentDir, "dede", "projects", digest.slice(0, 16));
   }
 
   get sessionFolder(): string {
@@ -107,6 +113,12 @@ export class Master {
       const final = (await inner?.(payload, model)) ?? payload;
       if (this.request) this.request.payload ??= final;
       return final;
+    });
+    wrapHook(agent, "beforeToolCall", this.ended, (inner) => async (call, signal) => {
+      const { command } = Object(call.args);
+      const verdict = await inner?.(call, signal);
+      this.hasRewrittenCommand ||= call.toolCall.name === "bash" && Object(call.args).command !== command;
+      return verdict;
     });
     const unsubscribe = this.session.subscribe((event) => {
       if (event.type === "agent_settled") this.request = undefined;

@@ -35,7 +35,12 @@ const Completion = record("completion", {
 export type Completion = Static<typeof Completion>;
 
 export const JournalRecord = Type.Union([
-  record("tool_activity", { activity: text, file: text, usageByModel: Type.Optional(Spending) }),
+  record("tool_activity", {
+    activity: text,
+    file: text,
+    usageByModel: Type.Optional(Spending),
+    by: Type.Optional(Starter),
+  }),
   record("turn_started", { by: Starter, heading: LaneHeading }),
   /** Without a question, the wait is over. */
   record("needs_input", { question: text }),

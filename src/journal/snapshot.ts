@@ -21,7 +21,13 @@ function readBounded(file: string): Buffer {
 
 export const clearStaging = (folder: string): void => rmSync(stagingFile(folder), { force: true });
 
-/** The answer of a turn whose writer died between its snapshot and its record. Otherwise empty. */
+export function stage(folder: string, text: string): void {
+  // Writing to it in place would follow a link.
+  clearStaging(folder);
+  writeFileSync(stagingFile(folder), text, { mode: 0o600, flag: "wx" });
+}
+
+/** What the open turn has said so far. */
 export function stagedText(folder: string): string {
   try {
     return readBounded(stagingFile(folder)).toString();
@@ -32,11 +38,8 @@ export function stagedText(folder: string): string {
 
 /** Stages an answer in `output.md`, and copies it to a file that never changes. */
 export function takeSnapshot(folder: string, eventId: string, answer: string): Output {
-  const staging = stagingFile(folder);
-  // Writing to it in place would follow a link.
-  clearStaging(folder);
-  writeFileSync(staging, answer, { mode: 0o600, flag: "wx" });
-  const bytes = readBounded(staging);
+  stage(folder, answer);
+  const bytes = readBounded(stagingFile(folder));
   mkdirSync(join(folder, "outputs"), { recursive: true, mode: 0o700 });
   writeFileSync(snapshotFile(folder, eventId), bytes, { mode: 0o600, flag: "wx" });
   return { size: bytes.length, sha256: sha256Of(bytes) };

@@ -8,16 +8,23 @@ import { saveAnswer } from "../sessions/answer-file.ts";
 import type { ChildEvent } from "../turn/child.ts";
 import { appendRecord } from "./append.js";
 import { type Completion, JOURNAL_FILE, JOURNAL_VERSION, type JournalRecord, type Starter } from "./records.ts";
-import { clearStaging, takeSnapshot } from "./snapshot.ts";
+import { clearStaging, stage, takeSnapshot } from "./snapshot.ts";
 
 type Body<Record = JournalRecord> = Record extends unknown
   ? Omit<Record, "version" | "eventId" | "turnId" | "ts">
   : never;
 
+function attempt(write: () => void): void {
+  try {
+    write();
+  } catch {
+    // Progress is not worth failing a turn for, and the completion reports a folder that cannot be written.
+  }
+}
+
 /** Writes one turn into a child's journal, from inside a pane or for a background lane. */
 export class TurnJournal {
   readonly turnId: string;
-  /** It becomes the master when the master steers a person's turn. */
   by: Starter;
   readonly #folder: string;
   #filesNoted = 0;
@@ -29,23 +36,29 @@ export class TurnJournal {
   }
 
   start(heading: LaneHeading): void {
-    try {
+    attempt(() => {
       mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
       clearStaging(this.#folder);
-    } catch {
-      // The completion reports a folder that cannot be written.
-    }
+    });
     this.#note({ type: "turn_started", by: this.by, heading });
   }
 
   /** Keeps what a report would need if this turn's process were killed. */
   see(event: ChildEvent, progress: () => TurnReport): void {
+    if (event.type === "reply" && event.text !== "") attempt(() => stage(this.#folder, progress().finalText));
     if (event.type !== "usage" && event.type !== "tool_start" && event.type !== "tool_end") return;
     const { activity, filesTouched, usageByModel } = progress();
     if (event.type === "usage") this.#note({ type: "tool_activity", usageByModel });
     if (event.type === "tool_start") this.#note({ type: "tool_activity", activity: String(activity.at(-1)) });
     for (const file of filesTouched.slice(this.#filesNoted)) this.#note({ type: "tool_activity", file });
     this.#filesNoted = filesTouched.length;
+  }
+
+  /** The master has steered this turn, so it expects the result even if a person began it. */
+  adopt(): void {
+    if (this.by === "master") return;
+    this.by = "master";
+    this.#note({ type: "tool_activity", by: this.by });
   }
 
   waitForPerson(question: string | undefined): void {
@@ -83,10 +96,6 @@ export class TurnJournal {
   }
 
   #note(body: Body): void {
-    try {
-      this.#append(body, newId());
-    } catch {
-      // Progress is not worth failing a turn for.
-    }
+    attempt(() => this.#append(body, newId()));
   }
 }

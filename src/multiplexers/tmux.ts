@@ -1,5 +1,6 @@
 import { quote } from "shell-quote";
 import { type Static, Type } from "typebox";
+import { newId } from "../contract/ids.ts";
 import { call, type Multiplexer, type PaneRequest } from "./multiplexer.ts";
 
 export const TmuxAddress = Type.Object({
@@ -74,7 +75,7 @@ export function tmux(env: NodeJS.ProcessEnv): Multiplexer<TmuxAddress> {
   };
 }
 
-async function createPane(env: NodeJS.ProcessEnv, { label, token, cwd, argv }: PaneRequest): Promise<string> {
+async function createPane(env: NodeJS.ProcessEnv, { label, cwd, argv }: PaneRequest): Promise<string> {
   const name = ["-n", literal(label)];
   const start = ["-d", "-c", literal(cwd), "-P", "-F", "#{pane_id} #{socket_path}", "--", ...argv];
   const here = await currentTmuxPane(env);
@@ -84,12 +85,14 @@ async function createPane(env: NodeJS.ProcessEnv, { label, token, cwd, argv }: P
       : ["new-window", "-t", `${here.session}:`, ...name];
     return run(env, ["-S", here.socket], [...place, ...start]);
   }
+  // A person may have kept the session of this child's last pane alive.
+  const session = `dede-${newId()}`;
   return run(
     env,
     OWN_SERVER,
-    ["new-session", "-s", token, "-x", "160", "-y", "48", ...name, ...start],
+    ["new-session", "-s", session, "-x", "160", "-y", "48", ...name, ...start],
     // In the same call, because these settings of the person's would strike as soon as it returned.
-    ["set-option", "-t", `=${token}:`, "destroy-unattached", "off"],
+    ["set-option", "-t", `=${session}:`, "destroy-unattached", "off"],
     ["set-option", "-s", "exit-unattached", "off"],
     ["set-option", "-s", "exit-empty", "on"],
   );

@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { quote } from "shell-quote";
 import { type Static, Type } from "typebox";
+import { newId } from "../contract/ids.ts";
 import { call, type Multiplexer, type PaneRequest } from "./multiplexer.ts";
 
 export const ZellijAddress = Type.Object({
@@ -38,7 +38,7 @@ export function zellij(env: NodeJS.ProcessEnv): Multiplexer<ZellijAddress> {
         await openTab(env, session, file);
       } else {
         // The name becomes part of a socket path, and Zellij hangs when that is too long.
-        session = `dede-${createHash("sha256").update(token).digest("hex").slice(0, 10)}`;
+        session = `dede-${newId()}`;
         await call(
           "zellij",
           ["attach", "--create-background", session, "options", "--default-layout", file, ...QUIET],
@@ -73,7 +73,11 @@ async function openTab(env: NodeJS.ProcessEnv, session: string, file: string): P
   const tabs = (await act(env, session, "dump-layout")).split("\n").filter((line) => line.startsWith("    tab "));
   const previous = tabs.findIndex((line) => line.replace(/"(\\.|[^"\\])*"/g, "").includes(" focus=true")) + 1;
   await act(env, session, "new-tab", "--layout", file);
-  if (previous > 0 && (await hasClient(env, session))) await act(env, session, "go-to-tab", String(previous));
+  try {
+    if (previous > 0 && (await hasClient(env, session))) await act(env, session, "go-to-tab", String(previous));
+  } catch {
+    // The pane is at work, which matters more than the focus.
+  }
 }
 
 /** Tabs count from 1, so 0 means that there is none. */

@@ -2,7 +2,7 @@ import { mkdtempSync, writeSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { briefOf } from "../child/brief.ts";
+import { readBrief } from "../child/brief.ts";
 import { enforceBrief } from "../child/policy.ts";
 import { PANE_VARIABLE } from "../contract/environment.ts";
 import { messageOf } from "../contract/text.ts";
@@ -16,7 +16,7 @@ async function start(pi: ExtensionAPI, ctx: ExtensionContext): Promise<void> {
   if (!pane) throw new Error(`${folder.path} does not describe a pane.`);
   const scratch = mkdtempSync(join(tmpdir(), "pi-dede-"));
   const lifeline = startLifeline(scratch, 0);
-  const session = await enforceBrief(pi, ctx, briefOf(pane.heading.id, pane.identity), scratch);
+  const session = await enforceBrief(pi, ctx, readBrief(folder.path), scratch);
   const turns = new PaneTurns(pi, session, folder, pane);
   // This event follows every extension's session_start, so the person's guards are up before the first task.
   pi.on("resources_discover", () => void setImmediate(() => turns.watchInbox()));

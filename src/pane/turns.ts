@@ -4,6 +4,7 @@ import { newId } from "../contract/ids.ts";
 import { canWrite } from "../contract/profiles.ts";
 import type { LaneHeading } from "../contract/result.ts";
 import { oneLine } from "../contract/text.ts";
+import { addSpending, type Spending } from "../contract/usage.ts";
 import type { Letter, PaneFile, PaneFolder } from "../journal/pane-folder.ts";
 import type { Starter } from "../journal/records.ts";
 import { TurnJournal } from "../journal/turn-journal.ts";
@@ -34,12 +35,18 @@ export class PaneTurns {
   #current: Current | undefined;
   #lease: Promise<Lock | undefined> | undefined;
   #isReading = false;
+  /** Spent between turns, as on a compaction. It is booked with the next turn. */
+  #idleSpending: Spending = {};
 
   constructor(pi: ExtensionAPI, session: AgentSession, folder: PaneFolder, pane: PaneFile) {
     this.#session = session;
     this.#folder = folder;
     this.#pane = pane;
     this.#life.signal.addEventListener("abort", this.#child.attach(session));
+    this.#child.subscribe((event) => {
+      if (event.type === "usage" && !this.#current)
+        this.#idleSpending = addSpending(this.#idleSpending, event.model ?? pane.heading.model, event.usage);
+    });
     pi.on("agent_start", () => {
       const { timeoutSeconds: _, ...heading } = pane.heading;
       if (!this.#current)
@@ -96,7 +103,7 @@ export class PaneTurns {
     if (!current?.turn.steer(task)) return false;
     if (by === "master") current.by = by;
     else current.heading.notes.push(...heading.notes);
-    if (current.journal) current.journal.by = current.by;
+    if (by === "master") current.journal?.adopt();
     return true;
   }
 
@@ -121,7 +128,9 @@ export class PaneTurns {
       current.journal?.see(event, current.turn.progress);
     };
     const entries = this.#session.sessionManager.getEntries().length;
-    const turn = runTurn(this.#child, { task, model, timeoutSeconds, attended: true }, this.#life.signal, see);
+    const plan = { task, model, timeoutSeconds, attended: true, spent: this.#idleSpending };
+    const turn = runTurn(this.#child, plan, this.#life.signal, see);
+    this.#idleSpending = {};
     const current: Current = { ...start, turn, entries };
     this.#current = current;
     current.recorded = turn.done.then((report) => {

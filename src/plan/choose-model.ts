@@ -3,19 +3,21 @@ import type { ProfileConfig } from "../config/load.ts";
 import { modelName, splitModel } from "../contract/identity.ts";
 import type { Thinking } from "../contract/profiles.ts";
 import { oneLine } from "../contract/text.ts";
-import { isExplicit, otherExtensions } from "../host/extensions.ts";
 import type { Master } from "../host/master.ts";
+import { keyOwner } from "./choose-arguments.ts";
 import type { Fault } from "./lane-plan.ts";
 
 const CHOICES_SHOWN = 5;
 
 /** The model that is answering the master. Behind a virtual model, that is the physical one. */
-export function masterModel({ request, session }: Master): string | undefined {
+export function masterModel({ request, session }: Pick<Master, "request" | "session">): string | undefined {
   if (request?.reply) return `${request.reply.provider}/${request.reply.model}`;
   return session.model && modelName(session.model);
 }
 
-export function knownModel(name: string, { ctx }: Master): Model<Api> | undefined {
+export function knownModel(name: string, { ctx, session }: Master): Model<Api> | undefined {
+  // Pi also runs on an id that is not in its catalogue.
+  if (session.model && modelName(session.model) === name) return session.model;
   const { provider, id } = splitModel(name);
   return name.includes("/") ? ctx.modelRegistry.find(provider, id) : undefined;
 }
@@ -43,7 +45,7 @@ export function resolveModel(name: string, master: Master, profile: ProfileConfi
   const registry = master.ctx.modelRegistry;
   const { provider } = splitModel(name);
   const bringsKey =
-    profile.additionalArgs.includes("--api-key") ||
+    (profile.additionalArgs.includes("--api-key") && provider === keyOwner(profile, master)) ||
     Object.keys(profile.env).some((key) => /KEY|TOKEN|CREDENTIALS|PROFILE/i.test(key));
   const isUsable = (model: Model<Api>): boolean => bringsKey || registry.hasConfiguredAuth(model);
   const exact = knownModel(name, master);
@@ -61,15 +63,4 @@ export function resolveModel(name: string, master: Master, profile: ProfileConfi
     return name;
   const cause = registry.getAll().some(isNamed) ? "has no credentials" : "is unknown";
   return fault(`${shown} ${cause}. ${nearest(name, usable)}`);
-}
-
-/** Configured arguments must not lead the child away from its model. */
-export function checkArguments(model: string, master: Master, { additionalArgs }: ProfileConfig, fault: Fault): void {
-  const { provider } = splitModel(model);
-  const named = additionalArgs.find((value, at) => additionalArgs[at - 1] === "--provider" && value !== provider);
-  if (named) fault(`the configured --provider ${named} does not match the model ${model}.`);
-  const isLoaded = additionalArgs.includes("--extension") || otherExtensions(master).some(isExplicit);
-  const isFromExtension = master.ctx.modelRegistry.getRegisteredProviderIds().includes(provider);
-  if (isFromExtension && additionalArgs.includes("--no-extensions") && !isLoaded)
-    fault(`${model} comes from an extension, and the configured --no-extensions leaves it out. Add -e with its path.`);
 }

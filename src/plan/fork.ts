@@ -33,6 +33,8 @@ function chooseSearch(
   const borrowsBash = programs.length > 0 && declared.includes("bash");
   if (borrowsBash && !isBuiltinTool(master.session, "bash"))
     return "an extension has replaced the master's bash, and a read-only fork would step around it";
+  if (borrowsBash && master.hasRewrittenCommand)
+    return "an extension rewrites bash commands, and a read-only fork has no shell to run them";
   const isCovered = (tool: string): boolean => tool in PROGRAMS && (hasShell || borrowsBash);
   const missing = tools.filter((tool) => !declared.includes(tool) && !isCovered(tool));
   if (missing.length > 0) return `the master's request does not declare ${missing.join(", ")}`;
@@ -72,7 +74,8 @@ export function decideFork(wish: ForkWish, planning: Planning): Decision {
   const { search: _, ...identity } = wish.identity;
   if (!master.session.sessionFile) return { obstacle: "the master's session is not saved" };
   if (!point) return { obstacle: "the master has no request under way to repeat" };
-  if (identity.model !== masterModel(master)) return { obstacle: `${identity.model} is not the master's model` };
+  if (identity.model !== masterModel({ request: point.request, session: master.session }))
+    return { obstacle: `${identity.model} is not the master's model` };
   const tooCostly = wish.isForced ? undefined : costObstacle(wish, planning, point);
   if (tooCostly) return { obstacle: tooCostly };
   const search = chooseSearch(wish, planning, point);

@@ -20,6 +20,8 @@ export interface Lineage {
   session: ChildSession;
   /** How many times it has been continued. */
   index: number;
+  /** The name that its last result gave the model, which may be a dated or routed one. */
+  repliedAs?: string;
   /** Settles when the process of its last turn has gone. */
   stopped?: Promise<void>;
 }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Call, LaneRequest } from "../contract/call.ts";
-import { type Identity, splitModel } from "../contract/identity.ts";
+import { splitModel } from "../contract/identity.ts";
 import { RESUME_SECONDS } from "../contract/limits.ts";
 import { PROFILES } from "../contract/profiles.ts";
 import type { Master } from "../host/master.ts";
@@ -8,15 +8,21 @@ import { sessionFileFault } from "../sessions/session-file.ts";
 import { supportedThinking } from "./choose-model.ts";
 import { chooseTools } from "./choose-tools.ts";
 import { headingOf, turnSeconds } from "./heading.ts";
-import type { Fault, HandleField, LanePlan, Launch, Planning, Steering } from "./lane-plan.ts";
+import type { Fault, HandleField, LanePlan, Launch, Lineage, Planning, Steering } from "./lane-plan.ts";
 import { taskOf } from "./task.ts";
 
 /** Models like to repeat what they wrote the first time, and that is no change. */
-function checkUnchanged(lane: LaneRequest, identity: Identity, master: Master, fault: Fault): void {
+function checkUnchanged(
+  lane: LaneRequest,
+  { identity, repliedAs = "" }: Pick<Lineage, "identity" | "repliedAs">,
+  master: Master,
+  fault: Fault,
+): void {
   const { profile, model, thinking, tools, env, systemPrompt, pin } = identity;
   const isSame = {
     profile: () => lane.profile === profile,
-    model: () => [model, splitModel(model).id].some((name) => name.toLowerCase() === lane.model?.toLowerCase()),
+    model: () =>
+      [model, splitModel(model).id, repliedAs].some((name) => name.toLowerCase() === lane.model?.toLowerCase()),
     thinking: () => supportedThinking(lane.thinking ?? PROFILES[profile].thinking, model, master) === thinking,
     contextMode: () => lane.contextMode === "auto" || lane.contextMode === (pin ? "fork" : "isolated"),
     systemPrompt: () => lane.systemPrompt === systemPrompt,
@@ -50,7 +56,7 @@ export function planLaterTurn(
   if (lane.resume && call.agents.length > 1) fault("a resume must be the only agent in its call.");
   const found = planning.find(handle);
   if (found.kind === "refused") return fault(found.why);
-  checkUnchanged(lane, found.kind === "idle" ? found.lineage.identity : found.identity, planning.master, fault);
+  checkUnchanged(lane, found.kind === "idle" ? found.lineage : found, planning.master, fault);
   if (found.kind === "running")
     return lane.resume
       ? fault(`${handle} is still running. Steer it with continueFrom.`)

@@ -1,11 +1,11 @@
-import { PREFIX_MISMATCH } from "../child/pin.ts";
 import type { Call, LaneRequest } from "../contract/call.ts";
 import { sizeFault, variableFault } from "../contract/environment.ts";
 import type { Identity } from "../contract/identity.ts";
 import { isShell, PROFILES } from "../contract/profiles.ts";
-import { isBuiltinTool } from "../host/agent-session.ts";
-import { checkArguments, masterModel, resolveModel, supportedThinking } from "./choose-model.ts";
-import { chooseTools, toolsOf } from "./choose-tools.ts";
+import { PREFIX_MISMATCH } from "../turn/child.ts";
+import { chooseArguments } from "./choose-arguments.ts";
+import { masterModel, resolveModel, supportedThinking } from "./choose-model.ts";
+import { chooseTools, withheldNote, withheldTools } from "./choose-tools.ts";
 import { decideFork } from "./fork.ts";
 import { headingOf, turnSeconds } from "./heading.ts";
 import type { Fault, LanePlan, Launch, Planning } from "./lane-plan.ts";
@@ -30,14 +30,12 @@ function identityOf(
     ? resolveModel(named, master, configured, (why) => fault(lane.model ? why : `the configured ${why}`))
     : (masterModel(master) ?? fault("the master has no model. Give one."));
   if (!model) return undefined;
-  checkArguments(model, master, configured, fault);
+  const additionalArgs = chooseArguments(model, master, configured, fault);
 
-  // Local git would step around a sandbox or a remote shell.
-  const isShellReplaced = toolsOf(master).has("bash") && !isBuiltinTool(master.session, "bash");
-  const readsDiff =
-    profile === "reviewer" && tools.includes("read") && !tools.some(isShell) && !lane.tools && !isShellReplaced;
+  const wantsDiff = profile === "reviewer" && tools.includes("read") && !tools.some(isShell) && !lane.tools;
+  const readsDiff = wantsDiff && !withheldTools(master).includes("git");
   return {
-    ...{ profile, model, tools, env, additionalArgs: configured.additionalArgs },
+    ...{ profile, model, tools, env, additionalArgs },
     thinking: supportedThinking(lane.thinking ?? configured.thinking ?? PROFILES[profile].thinking, model, master),
     ...(readsDiff && { search: { tool: "git", programs: ["git"] } }),
     ...(systemPrompt && { systemPrompt }),
@@ -55,6 +53,7 @@ export function planNewLane(lane: LaneRequest, call: Call, planning: Planning, f
   const notes = isPassedOver
     ? [`Ran on the master's model. For the configured ${configured.model}, set contextMode "isolated".`]
     : [];
+  notes.push(...withheldNote(identity, planning.master));
   const timeoutSeconds = turnSeconds(lane, call, runtime, configured);
   const plan = (launch: Launch, task: string, more: { fallbackReason?: string; notes?: string[] } = {}): LanePlan => ({
     ...{ origin: { kind: "new" }, launch, task },

@@ -5,12 +5,14 @@ import { canFindProgram } from "./programs.ts";
 const STEP_MS = 1000;
 const WINDOWS = process.platform === "win32";
 
+/** Without these, tree-kill throws where nothing can catch it. */
+export const PROCESS_LISTERS = WINDOWS ? [] : [process.platform === "darwin" ? "pgrep" : "ps"];
+
 const isRunning = (child: ChildProcess): boolean => child.exitCode === null && child.signalCode === null;
 
 /** Reaches descendants in other process groups, which can be found only while the root lives. */
 async function killDescendants(child: ChildProcess, pid: number): Promise<void> {
-  // Without the program that it lists processes with, tree-kill throws where nothing can catch it.
-  if (!WINDOWS && !canFindProgram(process.platform === "darwin" ? "pgrep" : "ps")) return;
+  if (!PROCESS_LISTERS.every(canFindProgram)) return;
   const { default: treeKill } = await import("tree-kill");
   if (isRunning(child)) await new Promise((resolve) => treeKill(pid, "SIGKILL", resolve));
 }

@@ -1,5 +1,6 @@
 import { briefOf } from "../child/brief.ts";
 import type { ChildSession, Identity } from "../contract/identity.ts";
+import { guardState } from "../host/extensions.ts";
 import type { Master } from "../host/master.ts";
 import type { Launch } from "../plan/lane-plan.ts";
 import { startInProcess } from "./in-process.ts";
@@ -10,9 +11,11 @@ import { Workspace } from "./workspace.ts";
 /** A child with its workspace. There is one way to start it, on a guess or on a finished plan. */
 export class LaunchedChild {
   readonly child: StartedChild;
+  readonly #master: Master;
   readonly #workspace: Workspace;
 
   constructor(master: Master, launch: Launch) {
+    this.#master = master;
     this.#workspace = new Workspace(master, launch);
     try {
       this.child = (launch.runtime === "in-process" ? startInProcess : startProcess)(master, launch, this.#workspace);
@@ -27,7 +30,8 @@ export class LaunchedChild {
   }
 
   assign(id: string, identity: Identity): void {
-    this.child.brief({ ...briefOf(id, identity), sessionTimeMs: this.#workspace.sessionTimeMs });
+    const brief = briefOf(id, identity, guardState(this.#master));
+    this.child.brief({ ...brief, sessionTimeMs: this.#workspace.sessionTimeMs });
     this.#workspace.keepSession();
   }
 

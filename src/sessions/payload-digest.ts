@@ -15,12 +15,15 @@ function withoutCacheMarks(key: string, value: unknown): unknown {
  * Undefined when the payload is not in the Anthropic or OpenAI shape.
  */
 export function digestOf(payload: unknown, items?: number): Digest | undefined {
-  const { model, system, instructions, tools, messages, input } = (payload ?? {}) as Record<string, unknown>;
+  const { model, system, instructions, system_instruction, tools, messages, input } = (payload ?? {}) as Record<
+    string,
+    unknown
+  >;
   const list = messages ?? input;
   if (typeof model !== "string" || !Array.isArray(list)) return undefined;
   const prefix = list.slice(0, items);
   const hash = createHash("sha256");
-  for (const part of [{ model, system, instructions, tools }, ...prefix])
+  for (const part of [{ model, system, instructions, system_instruction, tools }, ...prefix])
     hash.update(JSON.stringify(part, withoutCacheMarks));
   return { items: prefix.length, sha256: hash.digest("hex") };
 }

@@ -1,5 +1,5 @@
 import type { AgentToolResult } from "@earendil-works/pi-agent-core";
-import type { LaneResult } from "../contract/result.ts";
+import { isLive, type LaneResult } from "../contract/result.ts";
 import { counted, oneLine } from "../contract/text.ts";
 import { presentRun } from "../report/run-result.ts";
 import type { AgentsRequest } from "./declarations.ts";
@@ -24,7 +24,7 @@ function turnIdOf({ row, child }: Entry, turn: string | undefined): string | und
 /** The turn under way, or a finished one. Reading a finished one is its delivery. */
 function read(services: Services, entry: Entry, turn: string | undefined): AgentToolResult<object> {
   const { row, lane, child, run } = entry;
-  if (run) return plain(run.describe());
+  if (run) return { ...plain(run.describe()), details: { deliveryIds: isLive(run.state) ? [] : [run.handle] } };
   const present = (result: LaneResult, title: string, more: object = {}): AgentToolResult<object> => {
     const { text, details } = presentRun([child?.withAttach(result) ?? result], services.master.agentDir, { title });
     return { content: [{ type: "text", text }], details: { ...details, ...more } };

@@ -23,12 +23,15 @@ const named = async ({ services, name }: Invocation): Promise<Entry> => findEntr
 async function read(invocation: Invocation): Promise<string | undefined> {
   const { services, ctx } = invocation;
   const { row, lane, child, run } = await named(invocation);
-  if (run) return run.describe();
+  if (run) {
+    services.background?.deliveries.hush(run.handle);
+    return run.describe();
+  }
   // A lane that a call waits for has no journal, even if its child once had.
   const unsaved = child?.lane ? undefined : lane;
   let saved: { turnId: string; result: LaneResult | undefined } | undefined;
   const latest = (): LaneResult | undefined => {
-    const live = unsaved?.view() ?? child?.live();
+    const live = unsaved?.view() ?? child?.liveWithText();
     const turnId = child?.saved.state.turns.at(-1)?.turnId;
     if (live || turnId === undefined) return live;
     if (saved?.turnId !== turnId) saved = { turnId, result: child?.saved.resultOf(turnId) };

@@ -7,6 +7,7 @@ import type { LaneResult } from "../contract/result.ts";
 import { messageOf } from "../contract/text.ts";
 import type { Delegation } from "../delegation/delegation.ts";
 import type { LaneOptions } from "../delegation/lane.ts";
+import type { MasterRequest } from "../host/master.ts";
 import type { Starter } from "../journal/records.ts";
 import type { LanePlan, Steering } from "../plan/lane-plan.ts";
 import { planCall } from "../plan/plan-call.ts";
@@ -29,6 +30,8 @@ export interface Caller extends LaneOptions {
   by: Starter;
   /** It takes the results itself, also from a pane, and queues behind whoever is in its way. */
   isScript?: boolean;
+  /** What its forks repeat, when that is not the master's latest request. */
+  request?: MasterRequest | undefined;
   /** Goes into each result. */
   note?: string;
 }
@@ -81,10 +84,13 @@ function steer({ steer: handle, task }: Steering, id: string, { delegation, back
 function toPane(plan: LanePlan, background: Background, { caller, config, canDeliver, delegation }: Scene): Dispatched {
   const deliveryIds: string[] = [];
   let view = (): LaneResult => laneResult(plan.heading, emptyReport(plan.heading.model, "queued"));
+  const { origin } = plan;
+  const wasOpen = origin.kind !== "new" && background.panes.open.some(({ handle }) => handle === origin.lineage.handle);
   const done = background.panes.send(plan, caller.by, config.multiplexer).then(async (started) => {
     const child = background.tracker.children.get(String(started.handle));
     if (canDeliver || !child || started.status === "failed") return started;
     view = () => child.live() ?? started;
+    caller.onEvent?.({ type: "doing", what: "working" });
     await background.waitFor(
       child,
       AbortSignal.any([delegation.master.ended, ...(caller.signal ? [caller.signal] : [])]),
@@ -92,6 +98,8 @@ function toPane(plan: LanePlan, background: Background, { caller, config, canDel
     const collected = background.deliveries.collect(child.handle, String(child.saved.state.turns.at(-1)?.turnId));
     if (caller.isScript) background.deliveries.acknowledge(collected.deliveryIds);
     else deliveryIds.push(...collected.deliveryIds);
+    // A script may have more agents than there can be panes. A follow-up reopens this one.
+    if (caller.isScript && !wasOpen) await background.stop(child, "");
     return collected.result ?? started;
   });
   return { view: () => view(), done, deliveryIds };
@@ -129,7 +137,7 @@ export async function dispatch(services: Services, call: Call, caller: Caller): 
   const { background } = services;
   const scene = { delegation, background, config, caller, canDeliver };
   const detach = call.background && canDeliver ? background : undefined;
-  const planned = planCall(call, delegation.planning(config));
+  const planned = planCall(call, delegation.planning(config, caller.request));
   const plans = planned.filter((plan) => "launch" in plan);
   if (caller.isScript && plans.length < planned.length) throw new Error("That child is still running.");
   checkRoom(plans, !detach, scene);

@@ -8,6 +8,7 @@ import type { Delegation } from "../delegation/delegation.ts";
 import { piCommand } from "../host/pi-command.ts";
 import type { Planning } from "../plan/lane-plan.ts";
 import { planLane } from "../plan/plan-call.ts";
+import { PROCESS_LISTERS } from "../processes/process-tree.ts";
 import { canFindProgram } from "../processes/programs.ts";
 import { ForkPoint } from "../sessions/fork-point.ts";
 
@@ -20,7 +21,7 @@ const FILE_STATES: Record<Config["files"][number]["state"], string> = {
 const PROGRAMS = [
   { names: ["rg"], loss: "children cannot grep until Pi downloads it" },
   { names: ["fd", "fdfind"], loss: "children cannot find files until Pi downloads it" },
-  ...(process.platform === "win32" ? [] : [{ names: ["ps"], loss: "a wedged child's processes are harder to find" }]),
+  ...PROCESS_LISTERS.map((name) => ({ names: [name], loss: "a wedged child's processes are harder to find" })),
 ];
 
 /** Plans a real lane, so that the answer is the one a call would get. */

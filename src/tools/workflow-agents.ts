@@ -21,6 +21,8 @@ function callOf({ prompt, label, runtime, ...options }: AgentRequest): Call {
 
 /** Runs a script's agents as lanes. */
 export function agentRunner(services: Services, owner: string, isBackground: boolean): RunAgent {
+  // A run can outlast the master's turn, and its forks repeat the request that started it.
+  const { request: origin } = services.master;
   return async (request, { signal, onProgress, veto }) => {
     const call = callOf(request);
     let view: (() => LaneResult) | undefined;
@@ -31,6 +33,7 @@ export function agentRunner(services: Services, owner: string, isBackground: boo
       owner,
       by: "master",
       isScript: true,
+      request: origin,
       isBackground,
       signal,
       veto,

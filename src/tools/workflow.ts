@@ -1,10 +1,13 @@
+import { existsSync } from "node:fs";
 import type { AgentToolResult, AgentToolUpdateCallback } from "@earendil-works/pi-agent-core";
 import type { Background } from "../background/background.ts";
 import { AGENTS_TOOL } from "../contract/call.ts";
 import { newId } from "../contract/ids.ts";
 import { isShell } from "../contract/profiles.ts";
 import { RESULT_MESSAGE } from "../contract/result.ts";
+import type { Master } from "../host/master.ts";
 import { toolsOf } from "../plan/choose-tools.ts";
+import { saveAnswer } from "../sessions/answer-file.ts";
 import { findWorkflow, saveWorkflow } from "../workflow/saved.ts";
 import { WorkflowRun } from "../workflow/workflow-run.ts";
 import type { WorkflowRequest } from "./declarations.ts";
@@ -97,12 +100,23 @@ export async function workflow(
   return { content: content(text), details, isError: details.workflow.status !== "succeeded" };
 }
 
+/** Pi writes a session only after its first prompt, and until then quitting would lose the result. */
+function keepIfUnsaved(master: Master, text: string): void {
+  try {
+    if (!existsSync(master.session.sessionFile ?? ""))
+      master.tell(`Pi has not saved this session yet, so the result is also in ${saveAnswer(master.agentDir, text)}`);
+  } catch {
+    // It is still on the screen.
+  }
+}
+
 /** `/dede run`. The result goes into the session for the person and the model, and no model is asked anything. */
 export async function runByHand(services: Services, name: string, args: string): Promise<string> {
   const { master } = services;
   const source = await findWorkflow(name, master);
   const background = master.ctx.hasUI ? await services.openBackground().catch(() => undefined) : undefined;
   const run = await start(services, source, { args }, Boolean(background));
+  void run.done.then(({ text }) => keepIfUnsaved(master, text));
   if (background) {
     deliverLater(run, background, false);
     return `Running ${name}. To stop it: /dede stop ${run.handle}`;

@@ -28,3 +28,5 @@ export interface Child {
 
 /** Pi starts no run for such a task, so no event would ever come. */
 export const TASK_INTERCEPTED = "An extension in the child took the task as its own input, so the model never saw it.";
+
+export const PREFIX_MISMATCH = "something in the master rewrites its requests, and the child could not repeat that";

@@ -1,7 +1,7 @@
 import { isShell } from "../contract/profiles.ts";
 import type { LaneStatus, TurnReport } from "../contract/result.ts";
 import { oneLine } from "../contract/text.ts";
-import { addSpending } from "../contract/usage.ts";
+import { addSpending, type Spending } from "../contract/usage.ts";
 import type { ChildEvent } from "./child.ts";
 import { DEADLINE_WARNING } from "./deadline.ts";
 import { describeToolCall, providerSentence } from "./wording.ts";
@@ -30,8 +30,8 @@ export class Fold {
   /** The child had already answered when the warning reached it, so what follows cannot replace that answer. */
   #sealed = false;
 
-  constructor(model: string) {
-    this.#facts = { ...emptyReport(model, "running"), doing: "starting" };
+  constructor(model: string, usageByModel: Spending = {}) {
+    this.#facts = { ...emptyReport(model, "running"), usageByModel, doing: "starting" };
   }
 
   add(event: ChildEvent): void {

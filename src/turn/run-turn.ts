@@ -1,16 +1,20 @@
 import type { TurnReport } from "../contract/result.ts";
 import { messageOf, oneLine } from "../contract/text.ts";
+import type { Spending } from "../contract/usage.ts";
 import type { Child, ChildEvent } from "./child.ts";
 import { ABORT_GRACE_MS, DEADLINE_WARNING, STARTUP_LIMIT_MS, warningTime, within } from "./deadline.ts";
 import { Fold } from "./fold.ts";
+import { unreadSentence } from "./wording.ts";
 
 export interface TurnPlan {
   /** Absent when a person has started the turn in a pane. */
   task?: string | undefined;
   model: string;
   timeoutSeconds?: number | undefined;
-  /** A person sits at this child, so an abort that we did not ask for is their choice and no failure. */
+  /** A person sits at this child, so it may wait for them, and an abort that we did not ask for is no failure. */
   attended?: boolean;
+  /** Usage from before the turn that no report has carried. */
+  spent?: Spending;
 }
 
 export interface Turn {
@@ -25,10 +29,13 @@ type Ending = { kind: "settled" } | { kind: "failed" | "timed_out" | "cancelled"
 
 /** Runs one turn of any child: the deadline, the facts and the outcome. The caller stops the child afterwards. */
 export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEvent: (event: ChildEvent) => void): Turn {
-  const fold = new Fold(plan.model);
+  const fold = new Fold(plan.model, plan.spent);
   // The first ending recorded wins.
   const ended = Promise.withResolvers<Ending>();
   const quiet = Promise.withResolvers<void>();
+  /** Pi may compact a long conversation before it takes the task. */
+  const stirred = Promise.withResolvers<void>();
+  let unread: string[] = [];
   let open = true;
   let warned = false;
   let steering: Promise<unknown> | undefined;
@@ -43,8 +50,10 @@ export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEve
   }
 
   function steer(text: string): boolean {
-    if (open) steering = (steering ?? begun).then(() => child.steer(text));
-    return open;
+    if (!open) return false;
+    if (text !== DEADLINE_WARNING) unread.push(text);
+    steering = (steering ?? begun).then(() => child.steer(text));
+    return true;
   }
 
   /** Pi accepts a message just after it has settled, and never reads it. Such a message extends the turn. */
@@ -52,15 +61,17 @@ export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEve
     while (open && steering) {
       const sent = steering;
       await sent;
-      const unread = (await child.takeUnread()).filter((text) => text !== DEADLINE_WARNING);
+      const late = (await child.takeUnread()).filter((text) => text !== DEADLINE_WARNING);
       if (steering === sent) steering = undefined;
-      if (open && unread.length > 0) return prompt(unread.join("\n\n"));
+      if (open && late.length > 0) return prompt(late.join("\n\n"));
     }
     end({ kind: "settled" });
   }
 
   function receive(event: ChildEvent): void {
     fold.add(event);
+    if (event.type === "doing") stirred.resolve();
+    if (event.type === "told") unread = unread.filter((text) => !event.text.includes(text));
     if (event.type === "failed") end({ kind: "failed", cause: event.cause });
     if (event.type === "settled" && event.aborted)
       end(
@@ -77,7 +88,7 @@ export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEve
     const deadlineMs = (plan.timeoutSeconds ?? Number.POSITIVE_INFINITY) * 1000;
     const startedAt = Date.now();
     const startupMs = Math.min(STARTUP_LIMIT_MS, deadlineMs);
-    if (!(await within(startupMs, Promise.race([begun, ended.promise]))))
+    if (!plan.attended && !(await within(startupMs, Promise.race([begun, stirred.promise, ended.promise]))))
       return end({ kind: "failed", cause: `The child did not finish starting within ${startupMs / 1000} s.` });
     if (plan.timeoutSeconds === undefined) return;
     if (await within(startedAt + warningTime(deadlineMs) - Date.now(), ended.promise)) return;
@@ -96,8 +107,8 @@ export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEve
     signal.removeEventListener("abort", cancel);
     unsubscribe();
     if (fold.answered) return { ...fold.report("succeeded"), ...(warned && { hurried: true }) };
-    if (ending.kind === "settled") return { ...fold.report("failed"), errorMessage: oneLine(fold.shortfall, 600) };
-    return { ...fold.report(ending.kind), errorMessage: oneLine(ending.cause, 600) };
+    const { kind, cause } = ending.kind === "settled" ? { kind: "failed" as const, cause: fold.shortfall } : ending;
+    return { ...fold.report(kind), errorMessage: oneLine(cause + unreadSentence(unread.length), 600) };
   }
 
   const cancel = (): void => end({ kind: "cancelled", cause: cancelReason(signal) });

@@ -1,4 +1,4 @@
-import { oneLine } from "../contract/text.ts";
+import { counted, oneLine } from "../contract/text.ts";
 
 /** A tool call as a person would say it: `read src/a.ts`, `bash npm test`. */
 export function describeToolCall(name: string, args: Record<string, unknown>): string {
@@ -18,3 +18,6 @@ export function providerSentence(error: string): string {
   }
   return error || "no reason given";
 }
+
+export const unreadSentence = (count: number): string =>
+  count > 0 ? ` ${counted(count, "message")} to it went unread.` : "";
