@@ -46,7 +46,8 @@ async function run(body: string, { respond = ({ prompt }) => `re: ${prompt}`, ..
   };
   const load = async (name: string) => setting.saved?.[name] ?? Promise.reject(new Error(`no ${name}`));
   const source = body.includes("const meta") ? body : META + body;
-  const state = await runWorkflow({ args: undefined, ...setting, source, load }, runAgent, stop.signal, (progress) => {
+  const state = await runWorkflow({ args: undefined, ...setting, source, load }, runAgent, stop.signal, (read) => {
+    const progress = read();
     seen.push(progress);
     if (setting.stopWhen?.(progress)) stop.abort();
   });

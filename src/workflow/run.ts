@@ -36,7 +36,7 @@ export async function runWorkflow(
   job: WorkflowJob,
   runAgent: RunAgent,
   signal: AbortSignal,
-  onProgress: (state: WorkflowState) => void,
+  onProgress: (read: () => WorkflowState) => void,
 ): Promise<WorkflowState> {
   const started = performance.now();
   const scriptEnded = new AbortController();
@@ -61,13 +61,7 @@ export async function runWorkflow(
       budget: job.budget,
     };
   };
-  const publish = (): void => {
-    try {
-      onProgress(snapshot());
-    } catch {
-      // A broken display must not cost the run its results.
-    }
-  };
+  const publish = (): void => onProgress(snapshot);
   const enterPhase = (title = phase): string => {
     const name = oneLine(title, NAME_BYTES);
     if (name !== "" && phases.size < SCRIPT_LIMITS.agents) phases.add(name);

@@ -12,6 +12,11 @@ export interface WorkflowOutcome {
   details: { workflow: WorkflowState };
 }
 
+const NOT_STARTED: WorkflowState = {
+  ...{ name: "workflow", description: "", status: "running", durationMs: 0 },
+  ...{ phases: [], log: [], agents: [], failed: 0, usageByModel: {} },
+};
+
 /** One run of a script, as something that can be listed and stopped. */
 export class WorkflowRun {
   readonly handle = `flow_${newId()}`;
@@ -19,35 +24,25 @@ export class WorkflowRun {
   readonly done: Promise<WorkflowOutcome>;
   onChange: () => void = () => {};
   readonly #stop = new AbortController();
-  readonly #startedAt = Date.now();
-  #state: WorkflowState = {
-    name: "workflow",
-    description: "",
-    status: "running",
-    durationMs: 0,
-    phases: [],
-    log: [],
-    agents: [],
-    failed: 0,
-    usageByModel: {},
-  };
+  /** Worked out only when it is looked at, since each of many agents' events changes it. */
+  #read = (): WorkflowState => NOT_STARTED;
   #summary: string | undefined;
 
   constructor(job: WorkflowJob, runAgent: RunAgent, signals: AbortSignal[], agentDir: string) {
-    const running = runWorkflow(job, runAgent, AbortSignal.any([...signals, this.#stop.signal]), (state) => {
-      this.#state = state;
+    const running = runWorkflow(job, runAgent, AbortSignal.any([...signals, this.#stop.signal]), (read) => {
+      this.#read = read;
       this.onChange();
     });
     this.done = running.then((final) => {
       const { whole: _, ...workflow } = final;
-      this.#state = workflow;
+      this.#read = () => workflow;
       this.#summary = summariseWorkflow(final, (text) => saveAnswer(agentDir, text));
       return { text: this.#summary, details: { workflow } };
     });
   }
 
   get state(): WorkflowState {
-    return this.#summary ? this.#state : { ...this.#state, durationMs: Date.now() - this.#startedAt };
+    return this.#read();
   }
 
   get wasStopped(): boolean {
@@ -71,7 +66,7 @@ export class WorkflowRun {
   }
 
   describe(): string {
-    const live = this.#state.agents.filter(isLive).slice(0, 10);
+    const live = this.state.agents.filter(isLive).slice(0, 10);
     const agents = live.map(({ label, status, doing }) => `- ${oneLine(`${label}: ${doing ?? status}`)}`);
     return this.#summary ?? [`${this.row().id} is running. ${this.row().doing}`, ...agents].join("\n");
   }
