@@ -44,7 +44,8 @@ describe.each(["process", "in-process", "pane"])("a child in the %s runtime", (r
     world.child = byGoal({ look: [{ calls }, echoTools] });
     const first = await run({ profile: "scout", model: "resp/cheap", goal: "look" });
     expect(first).toMatchObject({ status: "succeeded", runtime, model: "resp/cheap", toolCalls: 5, filesTouched: [] });
-    const refused = expect.stringContaining("is not available to this child");
+    // Pi 1.9.1 words this refusal itself.
+    const refused = expect.stringMatching(/is not available to this child|^Tool \w+ not found$/);
     expect(first.finalText.split("\n---\n")).toEqual(["alpha", "Guarded.", refused, refused, refused]);
     expect(existsSync(inProject("made.txt"))).toBe(false);
 

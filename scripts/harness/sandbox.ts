@@ -36,6 +36,8 @@ export interface Sandbox {
 const defaultSettings = {
   defaultProvider: "anth",
   defaultModel: "main",
+  // Pi 1.9.1 would otherwise cover its first terminal with an animation.
+  radiusIntroShown: true,
   retry: { baseDelayMs: 1, maxAgentDelayMs: 10 },
 };
 
