@@ -1,13 +1,14 @@
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import { formatCost, formatDuration } from "../contract/figures.ts";
+import { unwrapJson } from "../contract/repair.ts";
 import { isLive } from "../contract/result.ts";
 import { counted } from "../contract/text.ts";
 import { sumUsage } from "../contract/usage.ts";
 import type { AgentState, WorkflowState } from "../workflow/state.ts";
-import { firstRows, indented, inline, joined, statusColor, statusGlyph, type View, wrapped } from "./blocks.ts";
+import { DOT, firstRows, indented, inline, joined, statusColor, statusGlyph, type View, wrapped } from "./blocks.ts";
 
 const AGENTS_SHOWN = 6;
-const VALUE_ROWS = 6;
+const VALUE_ROWS = 10;
 
 function agentRow({ label, status, doing, errorMessage, answer }: AgentState, theme: Theme): string {
   return `${statusGlyph(theme, status)} ${inline(label)}  ${theme.fg("muted", inline(errorMessage ?? doing ?? answer))}`;
@@ -23,10 +24,20 @@ function phaseRows(phase: string, agents: AgentState[], { theme, expanded }: Vie
   ];
 }
 
+/** A returned value as a person would list it: a line for each field, and one for each item of a list. */
+function outline(value: unknown): string[] {
+  if (typeof value !== "object" || value === null) return [String(value)];
+  if (Array.isArray(value)) return value.length === 0 ? ["none"] : value.map((item) => `- ${outline(item).join(DOT)}`);
+  return Object.entries(value).flatMap(([key, field]) => {
+    const rows = outline(field);
+    return rows.length === 1 && !rows[0]?.startsWith("- ") ? `${key}: ${rows[0]}` : [`${key}:`, ...indented(rows)];
+  });
+}
+
 function valueRows(value: string, { theme, expanded }: View, width: number): string[] {
-  if (expanded) return wrapped(theme, "toolOutput", value, width);
-  // Indented JSON would spend the few rows on brackets.
-  return firstRows(wrapped(theme, "toolOutput", /^[[{]\n/.test(value) ? inline(value) : value, width), VALUE_ROWS);
+  const text = /^[[{]/.test(value) ? outline(unwrapJson(value)).join("\n") : value;
+  const rows = wrapped(theme, "toolOutput", text, width);
+  return expanded ? rows : firstRows(rows, VALUE_ROWS);
 }
 
 export function workflowRows(state: WorkflowState, view: View, width: number): string[] {
