@@ -341,7 +341,7 @@ describe("hostile text", () => {
 
 test("a workflow's value is shown as a list, not as JSON", () => {
   const value = JSON.stringify({ found: [{ file: "a.ts", line: 1 }], left: [], refuted: 0 });
-  const workflow = { status: "succeeded", agents: [], log: [], usageByModel: {}, durationMs: 0, value };
+  const workflow = { name: "w", status: "succeeded", agents: [], log: [], usageByModel: {}, durationMs: 0, value };
   const rows = delivery("", { workflow }, false)
     .render(80)
     .map((row) => stripVTControlCharacters(row).trim());
