@@ -202,7 +202,7 @@ posix("ending a process tree", () => {
   });
 
   it.runIf(canFindProgram("ps"))("reaches a wedged child's detached command", async () => {
-    const child = node(`process.on("SIGTERM", () => {});
+    const child = node(`process.on("SIGTERM", () => {}); setInterval(() => {}, 1000);
       console.log(String(child_process.spawn("sleep", ["100"], { detached: true }).pid))`);
     const command = await printedProcess(child);
     await endProcessTree(child, "politely");
