@@ -29,10 +29,10 @@ async function threeRequests({ say }: Master) {
 
 export async function overhead(report: Report) {
   await report.sample([barePi], () =>
-    withMaster(barePi, async (master) => ({
-      "Three tool calls of its own, first (ms)": await threeRequests(master),
-      "Three tool calls of its own, later (ms)": await threeRequests(master),
-    })),
+    withMaster(barePi, async (master) => {
+      await threeRequests(master);
+      return { "Three tool calls of its own, once warm (ms)": await threeRequests(master) };
+    }),
   );
   for (const { label, lanes, streamMs, shareOfExample } of CASES) {
     const [first, later] = [`${label}, first call (ms)`, `${label}, later call (ms)`];
