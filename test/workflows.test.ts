@@ -2,10 +2,10 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeEach, describe, expect, test } from "vitest";
 import type { Script } from "../scripts/harness/model.ts";
-import type { PiEvent } from "../scripts/harness/pi.ts";
 import type { WorkflowState } from "../src/workflow/state.ts";
 import { byGoal, gate, use } from "./support/children.ts";
 import { expectRepeated } from "./support/forks.ts";
+import { isDelivery } from "./support/runtimes.ts";
 import { expectNothingLeft, goalOf, never, shareWorld, startWorld, type World } from "./support/world.ts";
 
 const META = 'export const meta = { name: "demo", description: "A demo" };\n';
@@ -19,9 +19,6 @@ async function run(world: World, request: object) {
   const { workflow: state } = result as unknown as { workflow: WorkflowState };
   return { ...result, state, json: () => JSON.parse(state.value ?? result.text) };
 }
-
-const isDelivery = (event: PiEvent): boolean =>
-  event.type === "message_end" && event.message.role === "custom" && event.message.customType === "dede-result";
 
 async function command({ pi }: World, line: string): Promise<string> {
   await pi.prompt(`/dede ${line}`);

@@ -20,7 +20,7 @@ const CLOSE_STEP_MS = 3000;
 
 /** Leaves what the launcher needs. From here on the pane counts as open. */
 export function preparePane(master: Master, folder: PaneFolder, { heading, identity, session }: PaneFile): void {
-  writeBrief(folder.path, briefOf(heading.id, identity, guardState(master)));
+  writeBrief(folder.path, briefOf(heading.id, identity, guardState(master, identity.tools)));
   writeJsonFile(folder.launchFile, {
     argv: commandLine(master, identity, BOOTSTRAP, session.file),
     cwd: master.cwd,

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { callableTools, type Identity, type Pin, type Search } from "../contract/identity.ts";
 import { ANSWER_WORDS } from "../contract/limits.ts";
-import { canWrite, PROFILES, type Thinking } from "../contract/profiles.ts";
+import { PROFILES, type Thinking } from "../contract/profiles.ts";
 
 /** All that a child is told before its task. */
 export interface Brief {
@@ -42,8 +42,7 @@ export function briefOf(id: string, identity: Identity, guardState: Brief["guard
     role: roleOf(identity),
     pin,
     secrets: secretsOf(identity),
-    // A mode also steers the model, and a child that cannot write is better off without that.
-    guardState: canWrite(identity.tools) ? guardState : [],
+    guardState,
   };
 }
 

@@ -1,5 +1,6 @@
 import type { Extension } from "@earendil-works/pi-coding-agent";
 import { DELEGATE_TOOL } from "../contract/call.ts";
+import { canWrite } from "../contract/profiles.ts";
 import type { Master } from "./master.ts";
 
 /** The master's extensions, without this one and Pi's own. */
@@ -29,7 +30,9 @@ export function flagsOf({ session }: Master, extensions: Extension[]): [name: st
 }
 
 /** A guard that a person has switched on or off, such as a plan mode, keeps that in its latest session entry. */
-export function guardState(master: Master): { customType: string; data?: unknown }[] {
+export function guardState(master: Master, tools: readonly string[]): { customType: string; data?: unknown }[] {
+  // A mode also steers the model, and a child that cannot write is better off without that.
+  if (!canWrite(tools)) return [];
   if (!otherExtensions(master).some((extension) => handles(extension, "tool_call"))) return [];
   const entries = master.session.sessionManager.getBranch().filter((entry) => entry.type === "custom");
   return [...new Map(entries.map(({ customType, data }) => [customType, { customType, data }])).values()];

@@ -30,7 +30,7 @@ export class LaunchedChild {
   }
 
   assign(id: string, identity: Identity): void {
-    const brief = briefOf(id, identity, guardState(this.#master));
+    const brief = briefOf(id, identity, guardState(this.#master, identity.tools));
     this.child.brief({ ...brief, sessionTimeMs: this.#workspace.sessionTimeMs });
     this.#workspace.keepSession();
   }
