@@ -1,8 +1,8 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { AGENTS_TOOL, ROUTER_FLAG } from "./contract/call.ts";
 import { RESULT_MESSAGE } from "./contract/result.ts";
+import { Services } from "./dispatch/services.ts";
 import { agentsTool, dedeCommand, delegateTool, ROUTER_PROMPT, workflowTool } from "./tools/declarations.ts";
-import { Services } from "./tools/services.ts";
 import { renderDelivery } from "./ui/run.ts";
 
 /** Only wires. What a tool does is loaded when it is first needed. */

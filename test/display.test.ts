@@ -3,6 +3,7 @@ import { CustomMessageComponent, initTheme, type Theme, ToolExecutionComponent }
 import { type Component, getKeybindings, ProcessTerminal, TuiMainScreen, visibleWidth } from "@earendil-works/pi-tui";
 import * as fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import type { ChildRow } from "../src/contract/child-row.ts";
 import { type LaneResult, type RunDetails, runStatus } from "../src/contract/result.ts";
 import { sumUsage, type Usage } from "../src/contract/usage.ts";
 import { Progress } from "../src/tools/progress.ts";
@@ -11,7 +12,7 @@ import { renderCall } from "../src/ui/call.ts";
 import { costLine } from "../src/ui/cost-line.ts";
 import { laneView } from "../src/ui/live-view.ts";
 import { renderDelivery, renderResult } from "../src/ui/run.ts";
-import { type ChildRow, childrenWidget } from "../src/ui/widget.ts";
+import { childrenWidget } from "../src/ui/widget.ts";
 
 initTheme("dark");
 // Never started, so it draws nothing.

@@ -12,12 +12,12 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import * as fc from "fast-check";
 import { afterAll, describe, expect, test } from "vitest";
-import { SavedChild } from "../src/background/saved-child.ts";
 import type { LaneHeading } from "../src/contract/result.ts";
-import { appendRecord } from "../src/journal/append.js";
-import type { JournalRecord } from "../src/journal/records.ts";
-import type { ChildState } from "../src/journal/state-file.ts";
-import { TurnJournal } from "../src/journal/turn-journal.ts";
+import { appendRecord } from "../src/storage/journal/append.js";
+import type { JournalRecord } from "../src/storage/journal/records.ts";
+import { SavedChild } from "../src/storage/journal/saved-child.ts";
+import { TurnJournal } from "../src/storage/journal/turn-journal.ts";
+import type { ChildState } from "../src/storage/state-file.ts";
 import { emptyReport } from "../src/turn/fold.ts";
 
 const RUNS = { seed: 7, numRuns: 60 };

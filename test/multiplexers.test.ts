@@ -3,8 +3,14 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFil
 import { join } from "node:path";
 import { Check } from "typebox/value";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { attachCommand, focusPane, type MultiplexerName, openPane, PaneAddress } from "../src/multiplexers/choose.ts";
-import type { PaneRequest } from "../src/multiplexers/multiplexer.ts";
+import {
+  attachCommand,
+  focusPane,
+  type MultiplexerName,
+  openPane,
+  PaneAddress,
+} from "../src/background/panes/multiplexers/choose.ts";
+import type { PaneRequest } from "../src/background/panes/multiplexers/multiplexer.ts";
 import { createSandbox, type Sandbox, startHerdr, startTmux, startZellij, until } from "./support/multiplexers.ts";
 
 const AWKWARD = `-a b #{pane_id} #S #[x] ##[y] 'c' "d" $HOME \\ é;`;

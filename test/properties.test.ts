@@ -2,13 +2,13 @@ import * as fc from "fast-check";
 import { Check } from "typebox/value";
 import { describe, expect, test } from "vitest";
 import { RoutedCallSchema } from "../src/contract/call.ts";
+import { laneResult } from "../src/contract/lane-result.ts";
 import { PROFILE_NAMES, THINKING_LEVELS, TOOL_NAMES } from "../src/contract/profiles.ts";
 import { repairCall } from "../src/contract/repair.ts";
-import { headBytes, oneLine } from "../src/contract/text.ts";
-import { laneResult } from "../src/report/lane-result.ts";
 import { summarise } from "../src/report/summary.ts";
+import { lineSplitter } from "../src/text/lines.ts";
+import { headBytes, oneLine } from "../src/text/plain.ts";
 import { emptyReport } from "../src/turn/fold.ts";
-import { lineSplitter } from "../src/turn/lines.ts";
 
 const holds = (property, numRuns = 300) => fc.assert(property, { seed: 20270104, numRuns });
 const anyText = fc.string({ unit: "binary" });

@@ -4,8 +4,8 @@ import { homedir, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import * as fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
-import { readSearchCommand } from "../src/child/search-command.ts";
-import { acceptedForms, SEARCH_FLAGS, type SearchProgram } from "../src/child/search-flags.ts";
+import { readSearchCommand } from "../src/child/search/command.ts";
+import { acceptedForms, SEARCH_FLAGS, type SearchProgram } from "../src/child/search/flags.ts";
 
 const ALL: SearchProgram[] = ["rg", "grep", "find", "ls", "git"];
 const RUNS = { seed: 6, numRuns: 300 };

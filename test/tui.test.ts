@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { type Reply, startModel } from "../scripts/harness/model.ts";
 import { extensionEntry, piCommand } from "../scripts/harness/pi.ts";
 import { createSandbox } from "../scripts/harness/sandbox.ts";
-import { shellWord } from "../src/contract/text.ts";
+import { shellWord } from "../src/text/plain.ts";
 import { createSandbox as createTerminals } from "./support/multiplexers.ts";
 import { goalOf, isFromMaster, never } from "./support/world.ts";
 

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeEach, describe, expect, test } from "vitest";
 import type { Script } from "../scripts/harness/model.ts";
-import type { WorkflowState } from "../src/workflow/state.ts";
+import type { WorkflowState } from "../src/contract/workflow-state.ts";
 import { byGoal, gate, use } from "./support/children.ts";
 import { expectRepeated } from "./support/forks.ts";
 import { isDelivery } from "./support/runtimes.ts";

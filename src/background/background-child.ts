@@ -1,15 +1,15 @@
 import { rmSync } from "node:fs";
+import type { ChildRow } from "../contract/child-row.ts";
+import { laneResult } from "../contract/lane-result.ts";
 import type { LaneResult } from "../contract/result.ts";
-import { oneLine } from "../contract/text.ts";
 import type { Lane } from "../delegation/lane.ts";
-import { type PaneFile, PaneFolder } from "../journal/pane-folder.ts";
-import { stagedText } from "../journal/snapshot.ts";
-import { TurnJournal } from "../journal/turn-journal.ts";
-import { laneResult } from "../report/lane-result.ts";
+import { stagedText } from "../storage/journal/output.ts";
+import type { SavedChild } from "../storage/journal/saved-child.ts";
+import { TurnJournal } from "../storage/journal/turn-journal.ts";
+import { type PaneFile, PaneFolder } from "../storage/pane-folder.ts";
+import { oneLine } from "../text/plain.ts";
 import { emptyReport } from "../turn/fold.ts";
 import { unreadSentence } from "../turn/wording.ts";
-import type { ChildRow } from "../ui/widget.ts";
-import type { SavedChild } from "./saved-child.ts";
 
 /** A background lane or a pane: its journal, and whatever may still write to it. */
 export class BackgroundChild {

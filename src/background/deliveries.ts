@@ -1,11 +1,11 @@
 import { setTimeout as pause } from "node:timers/promises";
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import { withOffer } from "../contract/lane-result.ts";
 import { MAX_LANES } from "../contract/limits.ts";
 import { type LaneResult, RESULT_MESSAGE } from "../contract/result.ts";
 import type { Delegation } from "../delegation/delegation.ts";
-import type { Intent } from "../journal/state-file.ts";
-import { withOffer } from "../report/lane-result.ts";
 import { presentRun } from "../report/run-result.ts";
+import type { Intent } from "../storage/state-file.ts";
 import { deliveryId, type Store } from "./store.ts";
 
 /** Long enough for children that finish together to share one wake-up. */

@@ -1,12 +1,12 @@
 import { newId } from "../contract/ids.ts";
 import { STRUCTURED_TEXT_BYTES } from "../contract/limits.ts";
 import type { LaneResult } from "../contract/result.ts";
-import { headBytes, messageOf } from "../contract/text.ts";
 import type { Delegation } from "../delegation/delegation.ts";
 import type { Lane } from "../delegation/lane.ts";
-import type { Starter } from "../journal/records.ts";
-import { TurnJournal } from "../journal/turn-journal.ts";
 import type { LanePlan } from "../plan/lane-plan.ts";
+import type { Starter } from "../storage/journal/records.ts";
+import { TurnJournal } from "../storage/journal/turn-journal.ts";
+import { headBytes, messageOf } from "../text/plain.ts";
 import type { BackgroundChild } from "./background-child.ts";
 import type { Deliveries } from "./deliveries.ts";
 import { deliveryId } from "./store.ts";

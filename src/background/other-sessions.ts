@@ -2,9 +2,9 @@ import { existsSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import type { SessionStartEvent } from "@earendil-works/pi-coding-agent";
 import type { Master } from "../host/master.ts";
-import { PaneFolder } from "../journal/pane-folder.ts";
-import { JOURNAL_FILE } from "../journal/records.ts";
 import { lockHolder } from "../processes/lock.ts";
+import { JOURNAL_FILE } from "../storage/journal/records.ts";
+import { PaneFolder } from "../storage/pane-folder.ts";
 
 const KEPT_MS = 30 * 24 * 60 * 60 * 1000;
 

@@ -1,12 +1,12 @@
 import { createHash } from "node:crypto";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { counted, messageOf } from "../contract/text.ts";
 import type { Master } from "../host/master.ts";
-import { writeJsonFile } from "../journal/json-file.ts";
-import { openState, type State } from "../journal/state-file.ts";
 import { type Lock, tryLock } from "../processes/lock.ts";
-import { SavedChild } from "./saved-child.ts";
+import { SavedChild } from "../storage/journal/saved-child.ts";
+import { writeJsonFile } from "../storage/json-file.ts";
+import { openState, type State } from "../storage/state-file.ts";
+import { counted, messageOf } from "../text/plain.ts";
 
 /** The same in every process, so that a master that returns knows what it has had. */
 export const deliveryId = ({ session }: Master, handle: string, turnId: string): string =>

@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
-import { messageOf } from "../contract/text.ts";
 import type { Delegation } from "../delegation/delegation.ts";
-import { watchFolder } from "../journal/watch.ts";
+import { watchFolder } from "../processes/watch.ts";
+import { messageOf } from "../text/plain.ts";
 import { BackgroundChild } from "./background-child.ts";
 import type { Store } from "./store.ts";
 

@@ -1,5 +1,6 @@
+import type { ChildRow } from "../contract/child-row.ts";
 import type { Master } from "../host/master.ts";
-import { type ChildRow, childrenWidget } from "../ui/widget.ts";
+import { childrenWidget } from "../ui/widget.ts";
 
 const KEY = "dede";
 const TICK_MS = 1000;

@@ -2,8 +2,8 @@ import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
 import type { Pin } from "../contract/identity.ts";
 import { wrapHook } from "../host/agent-session.ts";
-import { HANDOVER } from "../sessions/fork-point.ts";
-import { digestOf } from "../sessions/payload-digest.ts";
+import { HANDOVER } from "../storage/sessions/fork-point.ts";
+import { digestOf } from "../storage/sessions/payload-digest.ts";
 import { PREFIX_MISMATCH } from "../turn/child.ts";
 
 function isHandover(message: AgentMessage | undefined): boolean {

@@ -2,11 +2,11 @@ import type { AgentSession, ExtensionAPI, ExtensionContext } from "@earendil-wor
 import { CHILD_VARIABLE } from "../contract/environment.ts";
 import { modelName, splitModel } from "../contract/identity.ts";
 import { isShell } from "../contract/profiles.ts";
-import { redact } from "../contract/text.ts";
 import { isBuiltinTool, sessionOf, wrapHook } from "../host/agent-session.ts";
 import { lazily } from "../host/lazily.ts";
 import { forgetEndedGroups, shellPrefix } from "../processes/lifeline.ts";
-import { backdate } from "../sessions/session-file.ts";
+import { backdate } from "../storage/sessions/session-file.ts";
+import { redact } from "../text/plain.ts";
 import { PREFIX_MISMATCH } from "../turn/child.ts";
 import type { Brief } from "./brief.ts";
 
@@ -62,7 +62,7 @@ function holdModel({ pi, ctx, session, brief }: Subject): void {
 }
 
 async function limitTools({ pi, ctx, session, brief }: Subject): Promise<void> {
-  const search = brief.search && (await lazily(() => import("./search-tool.ts"))).searchTool(brief.search, ctx.cwd);
+  const search = brief.search && (await lazily(() => import("./search/tool.ts"))).searchTool(brief.search, ctx.cwd);
   if (search) pi.registerTool(search);
   pi.setActiveTools(brief.tools);
   const refusal = (name: string): string =>

@@ -1,5 +1,5 @@
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
-import { messageOf } from "../contract/text.ts";
+import { messageOf } from "../text/plain.ts";
 import { type Child, type ChildEvent, TASK_INTERCEPTED } from "../turn/child.ts";
 import { fromPiEvent } from "../turn/pi-events.ts";
 

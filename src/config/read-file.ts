@@ -1,6 +1,6 @@
 import { readFile, stat } from "node:fs/promises";
 import { type ParseErrorCode, parse, printParseErrorCode, visit } from "jsonc-parser";
-import { messageOf } from "../contract/text.ts";
+import { messageOf } from "../text/plain.ts";
 import { type ConfigFile, configSchema, shownKey } from "./schema.ts";
 
 const MAX_KIB = 256;

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { variableFault } from "../contract/environment.ts";
 import { TURN_SECONDS } from "../contract/limits.ts";
 import { CONTEXT_MODES, PROFILE_NAMES, type ProfileName, THINKING_LEVELS } from "../contract/profiles.ts";
-import { oneLine } from "../contract/text.ts";
+import { oneLine } from "../text/plain.ts";
 import { readChildArguments } from "./child-arguments.ts";
 
 /** A key for an error message. Someone who writes "NAME=secret" as a key must not see the secret repeated. */

@@ -1,5 +1,5 @@
+import { oneLine } from "../text/plain.ts";
 import { ENV_LIMITS } from "./limits.ts";
-import { oneLine } from "./text.ts";
 
 export type Environment = Record<string, string>;
 

@@ -1,6 +1,6 @@
+import { oneLine } from "../text/plain.ts";
 import { type Call, type LaneRequest, RoutedCallSchema } from "./call.ts";
 import { MAX_LANES, TEXT_BYTES } from "./limits.ts";
-import { oneLine } from "./text.ts";
 
 type Fields = Record<string, unknown>;
 

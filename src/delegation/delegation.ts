@@ -3,13 +3,13 @@ import { type Config, loadConfig } from "../config/load.ts";
 import type { Spending } from "../contract/usage.ts";
 import type { Master } from "../host/master.ts";
 import type { LanePlan, Planning } from "../plan/lane-plan.ts";
-import { ForkPoint } from "../sessions/fork-point.ts";
-import { Children } from "./children.ts";
+import { ForkPoint } from "../storage/sessions/fork-point.ts";
 import { EarlyStart } from "./early-start.ts";
 import { Lane, type LaneOptions } from "./lane.ts";
 import { Ledger } from "./ledger.ts";
 import { Lineages } from "./lineages.ts";
 import { Scheduler } from "./scheduler.ts";
+import { Spares } from "./spares.ts";
 
 /** What one master session holds for its children. Tool calls, background lanes and workflows all come through here. */
 export class Delegation {
@@ -17,7 +17,7 @@ export class Delegation {
   readonly lineages = new Lineages();
   readonly earlyStart = new EarlyStart(this);
   readonly scheduler: Scheduler;
-  readonly children: Children;
+  readonly children: Spares;
   readonly ledger: Ledger;
   readonly lockFolder: string;
   /** Those whose child has not gone yet. */
@@ -30,7 +30,7 @@ export class Delegation {
     this.master = master;
     this.lockFolder = join(master.projectFolder, "writer");
     this.scheduler = new Scheduler(this.lockFolder);
-    this.children = new Children(master, this.scheduler, () => this.earlyStart.retry());
+    this.children = new Spares(master, this.scheduler, () => this.earlyStart.retry());
     this.ledger = new Ledger(master);
   }
 

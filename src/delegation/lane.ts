@@ -1,16 +1,16 @@
 import { newHandle } from "../contract/ids.ts";
+import { laneResult, withOffer } from "../contract/lane-result.ts";
 import { canWrite } from "../contract/profiles.ts";
 import type { LaneHeading, LaneResult, TurnReport } from "../contract/result.ts";
-import { messageOf, oneLine } from "../contract/text.ts";
 import type { LanePlan, Lineage } from "../plan/lane-plan.ts";
-import { laneResult, withOffer } from "../report/lane-result.ts";
 import type { LaunchedChild } from "../runners/launch.ts";
+import { messageOf, oneLine } from "../text/plain.ts";
 import { type ChildEvent, PREFIX_MISMATCH } from "../turn/child.ts";
 import { emptyReport } from "../turn/fold.ts";
 import { cancelReason, runTurn, type Turn } from "../turn/run-turn.ts";
-import type { Children } from "./children.ts";
 import type { Lineages } from "./lineages.ts";
 import type { Scheduler, Ticket } from "./scheduler.ts";
+import type { Spares } from "./spares.ts";
 
 export interface LaneOptions {
   signal?: AbortSignal | undefined;
@@ -23,7 +23,7 @@ export interface LaneOptions {
 interface Resources {
   lineages: Lineages;
   scheduler: Scheduler;
-  children: Children;
+  children: Spares;
 }
 
 /** One turn of one child, from its claim on a handle to the end of its process. */

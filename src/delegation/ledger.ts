@@ -1,8 +1,8 @@
 import { splitModel } from "../contract/identity.ts";
 import type { LaneResult } from "../contract/result.ts";
-import { messageOf } from "../contract/text.ts";
 import { addSpending, type Spending } from "../contract/usage.ts";
 import type { Master } from "../host/master.ts";
+import { messageOf } from "../text/plain.ts";
 
 const USAGE_KIND = "dede";
 

@@ -2,8 +2,8 @@ import { LRUCache } from "lru-cache";
 import type { Identity } from "../contract/identity.ts";
 import { IDLE_LINEAGES } from "../contract/limits.ts";
 import type { LaneStatus } from "../contract/result.ts";
-import { oneLine } from "../contract/text.ts";
 import type { Found, HandleField, Lineage } from "../plan/lane-plan.ts";
+import { oneLine } from "../text/plain.ts";
 
 const GONE_REMEMBERED = 200;
 

@@ -12,7 +12,7 @@ import {
   ProjectTrustStore,
   parseArgs,
 } from "@earendil-works/pi-coding-agent";
-import { plainText } from "../contract/text.ts";
+import { plainText } from "../text/plain.ts";
 import { sessionOf, wrapHook } from "./agent-session.ts";
 
 /** The master's request as it left, and the reply to it so far. */

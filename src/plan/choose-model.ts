@@ -2,8 +2,8 @@ import { type Api, clampThinkingLevel, type Model } from "@earendil-works/pi-ai"
 import type { ProfileConfig } from "../config/load.ts";
 import { modelName, splitModel } from "../contract/identity.ts";
 import type { Thinking } from "../contract/profiles.ts";
-import { oneLine } from "../contract/text.ts";
 import type { Master } from "../host/master.ts";
+import { oneLine } from "../text/plain.ts";
 import { keyOwner } from "./choose-arguments.ts";
 import type { Fault } from "./lane-plan.ts";
 

@@ -2,7 +2,7 @@ import type { Identity, Search } from "../contract/identity.ts";
 import { isShell, type Runtime, type Thinking } from "../contract/profiles.ts";
 import { isBuiltinTool } from "../host/agent-session.ts";
 import { handles, isInline, otherExtensions } from "../host/extensions.ts";
-import type { ForkPoint } from "../sessions/fork-point.ts";
+import type { ForkPoint } from "../storage/sessions/fork-point.ts";
 import { knownModel, masterModel } from "./choose-model.ts";
 import type { Planning } from "./lane-plan.ts";
 

@@ -3,7 +3,7 @@ import type { ChildSession, Identity } from "../contract/identity.ts";
 import type { Runtime } from "../contract/profiles.ts";
 import type { LaneHeading } from "../contract/result.ts";
 import type { Master } from "../host/master.ts";
-import type { ForkPoint } from "../sessions/fork-point.ts";
+import type { ForkPoint } from "../storage/sessions/fork-point.ts";
 
 /** What it takes to start a child, which is known before its goal has been written. */
 export interface Launch {

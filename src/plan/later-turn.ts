@@ -4,7 +4,7 @@ import { splitModel } from "../contract/identity.ts";
 import { RESUME_SECONDS } from "../contract/limits.ts";
 import { PROFILES } from "../contract/profiles.ts";
 import type { Master } from "../host/master.ts";
-import { sessionFileFault } from "../sessions/session-file.ts";
+import { sessionFileFault } from "../storage/sessions/session-file.ts";
 import { supportedThinking } from "./choose-model.ts";
 import { chooseTools } from "./choose-tools.ts";
 import { headingOf, turnSeconds } from "./heading.ts";

@@ -1,5 +1,5 @@
 import { roleOf } from "../child/brief.ts";
-import { acceptedForms } from "../child/search-flags.ts";
+import { acceptedForms } from "../child/search/flags.ts";
 import type { Call, LaneRequest } from "../contract/call.ts";
 import type { Identity } from "../contract/identity.ts";
 

@@ -4,7 +4,7 @@ import { readFile, rm } from "node:fs/promises";
 import type { Socket } from "node:net";
 import { join } from "node:path";
 import { CHILD_VARIABLE, FOLDER_VARIABLE } from "../contract/environment.ts";
-import { shellWord } from "../contract/text.ts";
+import { shellWord } from "../text/plain.ts";
 import { within } from "../turn/deadline.ts";
 
 /** Bounds the wait for a watchdog that is stuck on a dead file system. It carries on alone after that. */

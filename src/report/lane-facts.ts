@@ -1,6 +1,6 @@
-import { formatDuration, formatTokens } from "../contract/figures.ts";
 import { isLive, type LaneResult } from "../contract/result.ts";
-import { counted, oneLine } from "../contract/text.ts";
+import { formatDuration, formatTokens } from "../text/figures.ts";
+import { counted, oneLine } from "../text/plain.ts";
 
 const FILES_BYTES = 500;
 

@@ -1,6 +1,6 @@
 import { newId } from "../contract/ids.ts";
 import { type LaneResult, type RunDetails, runStatus } from "../contract/result.ts";
-import { saveAnswer } from "../sessions/answer-file.ts";
+import { saveAnswer } from "../storage/answer-file.ts";
 import { summarise } from "./summary.ts";
 
 interface Run {

@@ -1,8 +1,8 @@
 import { LANE_SUMMARY, STRUCTURED_TEXT_BYTES, WHOLE_SUMMARY } from "../contract/limits.ts";
 import type { LaneResult } from "../contract/result.ts";
-import { headBytes, messageOf, oneLine } from "../contract/text.ts";
+import { headBytes, messageOf, oneLine } from "../text/plain.ts";
+import { quoteWithin, sizeOf } from "../text/quote.ts";
 import { laneFacts } from "./lane-facts.ts";
-import { quoteWithin, sizeOf } from "./quote.ts";
 
 interface Section {
   lane: LaneResult;

@@ -3,7 +3,7 @@ import { callableTools, type Identity, splitModel } from "../contract/identity.t
 import { flagsOf, isExplicit, isInline, otherExtensions } from "../host/extensions.ts";
 import type { Master } from "../host/master.ts";
 import { piCommand } from "../host/pi-command.ts";
-import { sessionFolderOf } from "../sessions/session-file.ts";
+import { sessionFolderOf } from "../storage/sessions/session-file.ts";
 
 const flag = (name: string, isSet: unknown): string[] => (isSet ? [name] : []);
 const option = (name: string, value: string | undefined): string[] => (value ? [name, value] : []);

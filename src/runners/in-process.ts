@@ -14,8 +14,8 @@ import { knownModel } from "../plan/choose-model.ts";
 import type { Launch } from "../plan/lane-plan.ts";
 import { within } from "../turn/deadline.ts";
 import { loadOwnResources } from "./own-resources.ts";
+import type { Scratch } from "./scratch.ts";
 import type { StartedChild } from "./started-child.ts";
-import type { Workspace } from "./workspace.ts";
 
 const SHUTDOWN_MS = 2000;
 
@@ -35,15 +35,15 @@ class InProcessChild extends SessionChild implements StartedChild {
   /** Pi only logs what a hook throws, so the policy reports here that it is in force. */
   #policy: Promise<unknown> | undefined;
 
-  constructor(master: Master, launch: Launch, workspace: Workspace) {
+  constructor(master: Master, launch: Launch, scratch: Scratch) {
     super();
-    this.#created = this.#create(master, launch, workspace);
+    this.#created = this.#create(master, launch, scratch);
     this.#created.catch(() => {
       this.isAlive = false;
     });
   }
 
-  async #create(master: Master, { identity }: Launch, { folder, session }: Workspace): Promise<AgentSession> {
+  async #create(master: Master, { identity }: Launch, { folder, session }: Scratch): Promise<AgentSession> {
     const policy = (pi: ExtensionAPI): void => {
       pi.on("session_start", async (_, ctx) => {
         declineDialogs(pi, ctx.ui);
@@ -101,7 +101,7 @@ class InProcessChild extends SessionChild implements StartedChild {
   }
 }
 
-export function startInProcess(master: Master, launch: Launch, workspace: Workspace): StartedChild {
-  workspace.guard(0);
-  return new InProcessChild(master, launch, workspace);
+export function startInProcess(master: Master, launch: Launch, scratch: Scratch): StartedChild {
+  scratch.guard(0);
+  return new InProcessChild(master, launch, scratch);
 }

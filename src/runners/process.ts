@@ -8,14 +8,14 @@ import { endProcessTree } from "../processes/process-tree.ts";
 import { type ChildEvent, TASK_INTERCEPTED } from "../turn/child.ts";
 import { childEnvironment, commandLine } from "./command-line.ts";
 import { RpcChannel } from "./rpc-channel.ts";
+import type { Scratch } from "./scratch.ts";
 import type { StartedChild } from "./started-child.ts";
-import type { Workspace } from "./workspace.ts";
 
 const BOOTSTRAP = fileURLToPath(new URL("../child/bootstrap.ts", import.meta.url));
 
-function spawnPi(master: Master, { identity }: Launch, workspace: Workspace): ChildProcessWithoutNullStreams {
-  const [program = "", ...args] = commandLine(master, identity, BOOTSTRAP, workspace.session.file);
-  const controls = { [FOLDER_VARIABLE]: workspace.folder, [ONLINE_VARIABLE]: process.env.PI_OFFLINE ? "" : "1" };
+function spawnPi(master: Master, { identity }: Launch, scratch: Scratch): ChildProcessWithoutNullStreams {
+  const [program = "", ...args] = commandLine(master, identity, BOOTSTRAP, scratch.session.file);
+  const controls = { [FOLDER_VARIABLE]: scratch.folder, [ONLINE_VARIABLE]: process.env.PI_OFFLINE ? "" : "1" };
   return spawn(program, [...args, "--mode", "rpc", "--offline", "--no-themes"], {
     cwd: master.cwd,
     env: childEnvironment(master, identity, controls),
@@ -26,9 +26,9 @@ function spawnPi(master: Master, { identity }: Launch, workspace: Workspace): Ch
 }
 
 /** The master's own Pi in RPC mode. */
-export function startProcess(master: Master, launch: Launch, workspace: Workspace): StartedChild {
-  const pi = spawnPi(master, launch, workspace);
-  workspace.guard(pi.pid ?? 0);
+export function startProcess(master: Master, launch: Launch, scratch: Scratch): StartedChild {
+  const pi = spawnPi(master, launch, scratch);
+  scratch.guard(pi.pid ?? 0);
   const listeners = new Set<(event: ChildEvent) => void>();
   const channel = new RpcChannel(pi, [...secretsOf(launch.identity), master.args.apiKey], (event) => {
     for (const listener of listeners) listener(event);
@@ -44,7 +44,7 @@ export function startProcess(master: Master, launch: Launch, workspace: Workspac
     get isAlive() {
       return pi.exitCode === null && pi.signalCode === null;
     },
-    brief: (brief) => writeBrief(workspace.folder, brief),
+    brief: (brief) => writeBrief(scratch.folder, brief),
     subscribe(listener) {
       listeners.add(listener);
       return () => listeners.delete(listener);

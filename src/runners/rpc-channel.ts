@@ -5,10 +5,10 @@ import type {
   RpcExtensionUIRequest,
   RpcResponse,
 } from "@earendil-works/pi-coding-agent";
-import { oneLine, redact } from "../contract/text.ts";
+import { lineSplitter } from "../text/lines.ts";
+import { oneLine, redact } from "../text/plain.ts";
 import type { ChildEvent } from "../turn/child.ts";
 import { within } from "../turn/deadline.ts";
-import { lineSplitter } from "../turn/lines.ts";
 import { fromPiEvent } from "../turn/pi-events.ts";
 
 const LINE_MIB = 64;

@@ -1,10 +1,10 @@
 import type { AgentToolResult } from "@earendil-works/pi-agent-core";
 import { isLive, type LaneResult } from "../contract/result.ts";
-import { counted, oneLine } from "../contract/text.ts";
+import { type Entry, findEntry, focusEntry, listing, roster, stopEntry } from "../dispatch/control.ts";
+import type { Services } from "../dispatch/services.ts";
 import { presentRun } from "../report/run-result.ts";
+import { counted, oneLine } from "../text/plain.ts";
 import type { AgentsRequest } from "./declarations.ts";
-import { type Entry, findEntry, focusEntry, listing, roster, stopEntry } from "./roster.ts";
-import type { Services } from "./services.ts";
 
 const ACTIVITY_SHOWN = 8;
 

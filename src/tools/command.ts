@@ -3,13 +3,13 @@ import type { AutocompleteItem } from "@earendil-works/pi-tui";
 import { WORKFLOW_TOOL } from "../contract/call.ts";
 import { repairCall } from "../contract/repair.ts";
 import { isLive, type LaneResult } from "../contract/result.ts";
-import { messageOf, oneLine } from "../contract/text.ts";
+import { type Entry, findEntry, focusEntry, listing, roster, stopEntry } from "../dispatch/control.ts";
+import { dispatch } from "../dispatch/dispatch.ts";
+import type { Services } from "../dispatch/services.ts";
 import { lazily } from "../host/lazily.ts";
 import { presentRun } from "../report/run-result.ts";
+import { messageOf, oneLine } from "../text/plain.ts";
 import { showLane } from "../ui/live-view.ts";
-import { dispatch } from "./dispatch.ts";
-import { type Entry, findEntry, focusEntry, listing, roster, stopEntry } from "./roster.ts";
-import type { Services } from "./services.ts";
 
 interface Invocation {
   services: Services;

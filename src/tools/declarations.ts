@@ -4,10 +4,10 @@ import { AGENTS_TOOL, CallSchema, DELEGATE_TOOL, RoutedCallSchema, WORKFLOW_TOOL
 import { choice } from "../contract/choice.ts";
 import { repairCall, withoutBlanks } from "../contract/repair.ts";
 import { ScriptResult } from "../contract/result.ts";
+import type { Services } from "../dispatch/services.ts";
 import { lazily } from "../host/lazily.ts";
 import { renderCall, renderTitle } from "../ui/call.ts";
 import { renderResult } from "../ui/run.ts";
-import type { Services } from "./services.ts";
 
 const DELEGATE = `Give 1-3 bounded tasks to child agents; get short answers. Use it once you know the exact scope: independent questions (scout), a focused review (reviewer), or one approved change (worker; one writer a call). Not for orientation, planning, synthesis, or what two tool calls would do. timeoutSeconds defaults to 180: size a worker's to its checks.`;
 

@@ -2,10 +2,10 @@ import type { AgentToolResult, AgentToolUpdateCallback } from "@earendil-works/p
 import type { Call } from "../contract/call.ts";
 import { newId } from "../contract/ids.ts";
 import { isLive, type RunDetails } from "../contract/result.ts";
+import { dispatch } from "../dispatch/dispatch.ts";
+import type { Services } from "../dispatch/services.ts";
 import { presentRun, runDetails } from "../report/run-result.ts";
-import { dispatch } from "./dispatch.ts";
 import { Progress } from "./progress.ts";
-import type { Services } from "./services.ts";
 
 interface Invocation {
   callId: string;

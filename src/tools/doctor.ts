@@ -3,14 +3,14 @@ import { join } from "node:path";
 import { VERSION } from "@earendil-works/pi-coding-agent";
 import type { Config } from "../config/load.ts";
 import { PROFILE_NAMES, type ProfileName } from "../contract/profiles.ts";
-import { messageOf } from "../contract/text.ts";
 import type { Delegation } from "../delegation/delegation.ts";
 import { piCommand } from "../host/pi-command.ts";
 import type { Planning } from "../plan/lane-plan.ts";
 import { planLane } from "../plan/plan-call.ts";
 import { PROCESS_LISTERS } from "../processes/process-tree.ts";
 import { canFindProgram } from "../processes/programs.ts";
-import { ForkPoint } from "../sessions/fork-point.ts";
+import { ForkPoint } from "../storage/sessions/fork-point.ts";
+import { messageOf } from "../text/plain.ts";
 
 const FILE_STATES: Record<Config["files"][number]["state"], string> = {
   applied: "applies",

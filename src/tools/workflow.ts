@@ -5,15 +5,15 @@ import { AGENTS_TOOL } from "../contract/call.ts";
 import { newId } from "../contract/ids.ts";
 import { isShell } from "../contract/profiles.ts";
 import { RESULT_MESSAGE } from "../contract/result.ts";
+import type { Services } from "../dispatch/services.ts";
 import type { Master } from "../host/master.ts";
 import { toolsOf } from "../plan/choose-tools.ts";
-import { saveAnswer } from "../sessions/answer-file.ts";
+import { saveAnswer } from "../storage/answer-file.ts";
+import { agentRunner } from "../workflow/lanes.ts";
 import { findWorkflow, saveWorkflow } from "../workflow/saved.ts";
 import { WorkflowRun } from "../workflow/workflow-run.ts";
 import type { WorkflowRequest } from "./declarations.ts";
 import { Progress } from "./progress.ts";
-import type { Services } from "./services.ts";
-import { agentRunner } from "./workflow-agents.ts";
 
 interface Invocation {
   signal: AbortSignal | undefined;

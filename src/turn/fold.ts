@@ -1,7 +1,7 @@
 import { isShell } from "../contract/profiles.ts";
 import type { LaneStatus, TurnReport } from "../contract/result.ts";
-import { oneLine } from "../contract/text.ts";
 import { addSpending, type Spending } from "../contract/usage.ts";
+import { oneLine } from "../text/plain.ts";
 import type { ChildEvent } from "./child.ts";
 import { DEADLINE_WARNING } from "./deadline.ts";
 import { describeToolCall, providerSentence } from "./wording.ts";

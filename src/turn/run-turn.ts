@@ -1,6 +1,6 @@
 import type { TurnReport } from "../contract/result.ts";
-import { messageOf, oneLine } from "../contract/text.ts";
 import type { Spending } from "../contract/usage.ts";
+import { messageOf, oneLine } from "../text/plain.ts";
 import type { Child, ChildEvent } from "./child.ts";
 import { ABORT_GRACE_MS, DEADLINE_WARNING, STARTUP_LIMIT_MS, warningTime, within } from "./deadline.ts";
 import { Fold } from "./fold.ts";

@@ -1,4 +1,4 @@
-import { counted, oneLine } from "../contract/text.ts";
+import { counted, oneLine } from "../text/plain.ts";
 
 /** A tool call as a person would say it: `read src/a.ts`, `bash npm test`. */
 export function describeToolCall(name: string, args: Record<string, unknown>): string {

@@ -5,7 +5,7 @@ import {
   type ThemeColor,
 } from "@earendil-works/pi-coding-agent";
 import { type Component, Markdown, sliceByColumn, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
-import { messageOf, oneLine, plainText } from "../contract/text.ts";
+import { messageOf, oneLine, plainText } from "../text/plain.ts";
 
 export const DOT = " · ";
 

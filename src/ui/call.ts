@@ -2,7 +2,7 @@ import { parseStreamingJson } from "@earendil-works/pi-ai";
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import type { Component } from "@earendil-works/pi-tui";
 import { MAX_LANES } from "../contract/limits.ts";
-import { oneLine } from "../contract/text.ts";
+import { oneLine } from "../text/plain.ts";
 import { DOT, indented, inline, lines, wrapped } from "./blocks.ts";
 import { type Assignment, headings } from "./lane.ts";
 

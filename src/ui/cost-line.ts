@@ -1,6 +1,6 @@
-import { formatCost, formatTokens } from "../contract/figures.ts";
-import { counted, oneLine } from "../contract/text.ts";
 import { type Spending, sumUsage } from "../contract/usage.ts";
+import { formatCost, formatTokens } from "../text/figures.ts";
+import { counted, oneLine } from "../text/plain.ts";
 import { DOT } from "./blocks.ts";
 
 /** What the children of one master turn cost, dearest model first. */

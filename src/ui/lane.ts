@@ -1,9 +1,9 @@
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { visibleWidth } from "@earendil-works/pi-tui";
-import { formatCost, formatDuration, formatTokens } from "../contract/figures.ts";
 import { isLive, type LaneResult } from "../contract/result.ts";
-import { counted, oneLine, shellWord } from "../contract/text.ts";
 import { promptTokens } from "../contract/usage.ts";
+import { formatCost, formatDuration, formatTokens } from "../text/figures.ts";
+import { counted, oneLine, shellWord } from "../text/plain.ts";
 import {
   DOT,
   firstRows,

@@ -1,7 +1,7 @@
 import { type ExtensionCommandContext, rawKeyHint, type Theme } from "@earendil-works/pi-coding-agent";
 import { type Component, type Keybinding, type KeybindingsManager, matchesKey, type TUI } from "@earendil-works/pi-tui";
 import { isLive, type LaneResult } from "../contract/result.ts";
-import { messageOf } from "../contract/text.ts";
+import { messageOf } from "../text/plain.ts";
 import { clipped, DOT, indented, inline, markdown } from "./blocks.ts";
 import { assignmentOf, headings, laneDetail, latest, progress } from "./lane.ts";
 

@@ -1,10 +1,10 @@
 import type { ImageContent, TextContent } from "@earendil-works/pi-ai";
 import type { MessageRenderOptions, Theme, ThemeColor, ToolRenderResultOptions } from "@earendil-works/pi-coding-agent";
 import { Box, type Component } from "@earendil-works/pi-tui";
-import { formatCost, formatDuration } from "../contract/figures.ts";
 import { isLive, type LaneResult, type RunDetails } from "../contract/result.ts";
-import { counted, oneLine } from "../contract/text.ts";
 import { sumUsage } from "../contract/usage.ts";
+import { formatCost, formatDuration } from "../text/figures.ts";
+import { counted, oneLine } from "../text/plain.ts";
 import {
   DOT,
   indented,

@@ -1,19 +1,9 @@
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import type { Component, TUI } from "@earendil-works/pi-tui";
-import { formatCost, formatDuration } from "../contract/figures.ts";
-import type { Runtime } from "../contract/profiles.ts";
-import { oneLine } from "../contract/text.ts";
+import type { ChildRow } from "../contract/child-row.ts";
+import { formatCost, formatDuration } from "../text/figures.ts";
+import { oneLine } from "../text/plain.ts";
 import { clipped, DOT, inline, padded, statusColor, statusGlyph, widest } from "./blocks.ts";
-
-export interface ChildRow {
-  id: string;
-  handle: string;
-  runtime: Runtime | "workflow";
-  state: "queued" | "running" | "needs input" | "idle" | "unknown" | "closed";
-  doing?: string;
-  durationMs: number;
-  cost: number;
-}
 
 const MAX_ROWS = 6;
 const URGENCY: readonly ChildRow["state"][] = ["needs input", "unknown", "running", "queued", "idle", "closed"];

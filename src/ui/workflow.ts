@@ -1,10 +1,10 @@
 import type { Theme } from "@earendil-works/pi-coding-agent";
-import { formatCost, formatDuration } from "../contract/figures.ts";
 import { unwrapJson } from "../contract/repair.ts";
 import { isLive } from "../contract/result.ts";
-import { counted } from "../contract/text.ts";
 import { sumUsage } from "../contract/usage.ts";
-import type { AgentState, WorkflowState } from "../workflow/state.ts";
+import type { AgentState, WorkflowState } from "../contract/workflow-state.ts";
+import { formatCost, formatDuration } from "../text/figures.ts";
+import { counted } from "../text/plain.ts";
 import { DOT, firstRows, indented, inline, joined, statusColor, statusGlyph, type View, wrapped } from "./blocks.ts";
 
 const AGENTS_SHOWN = 6;

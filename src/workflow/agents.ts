@@ -1,8 +1,8 @@
 import { type Static, Type } from "typebox";
 import { isLive, type LaneResult } from "../contract/result.ts";
-import { messageOf, oneLine } from "../contract/text.ts";
 import { addSpending, type Spending, sumUsage } from "../contract/usage.ts";
-import type { AgentState } from "./state.ts";
+import type { AgentState } from "../contract/workflow-state.ts";
+import { messageOf, oneLine } from "../text/plain.ts";
 import { readStructured, SchemaError, schemaFaults, schemaInstruction } from "./structured.ts";
 
 export interface AgentRequest {

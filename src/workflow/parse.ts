@@ -1,5 +1,5 @@
 import { runInNewContext, Script } from "node:vm";
-import { messageOf, oneLine } from "../contract/text.ts";
+import { messageOf, oneLine } from "../text/plain.ts";
 import { type Program, SCRIPT_LIMITS } from "./protocol.ts";
 
 const META_START = /^[ \t]*export(?=\s+const\s+meta\s*=)/m;

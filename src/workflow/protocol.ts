@@ -1,3 +1,5 @@
+import type { ScriptError } from "../contract/workflow-state.ts";
+
 const MiB = 1024 * 1024;
 
 export const SCRIPT_LIMITS = {
@@ -18,12 +20,7 @@ export interface Program {
   code: string;
 }
 
-export interface ScriptError {
-  message: string;
-  line?: number;
-  /** The name of the script that `line` is in, when that is one called through `workflow()`. */
-  script?: string;
-}
+export type { ScriptError };
 
 export interface ScriptJob {
   program: Program;

@@ -1,15 +1,15 @@
 import { setMaxListeners } from "node:events";
 import { LANE_SUMMARY } from "../contract/limits.ts";
 import { unwrapJson } from "../contract/repair.ts";
-import { headBytes, messageOf, oneLine } from "../contract/text.ts";
+import type { WorkflowState } from "../contract/workflow-state.ts";
+import { headBytes, messageOf, oneLine } from "../text/plain.ts";
 import { Agents, NAME_BYTES, type RunAgent } from "./agents.ts";
 import { ParseError, parseFault, parseScript } from "./parse.ts";
 import { type Ending, type Program, SCRIPT_LIMITS } from "./protocol.ts";
 import { runScript, type ScriptHost } from "./script.ts";
-import type { WorkflowState } from "./state.ts";
 
+export type { WorkflowState } from "../contract/workflow-state.ts";
 export type { AgentRequest, RunAgent } from "./agents.ts";
-export type { WorkflowState } from "./state.ts";
 
 export interface WorkflowJob {
   source: string;

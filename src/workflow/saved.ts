@@ -2,7 +2,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { oneLine } from "../contract/text.ts";
+import { oneLine } from "../text/plain.ts";
 import { cleanSource, parseFault, parseScript } from "./parse.ts";
 import { SCRIPT_LIMITS } from "./protocol.ts";
 

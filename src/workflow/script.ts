@@ -1,7 +1,7 @@
 import { fork } from "node:child_process";
 import { tmpdir } from "node:os";
 import { fileURLToPath } from "node:url";
-import { messageOf } from "../contract/text.ts";
+import { messageOf } from "../text/plain.ts";
 import type { Ending, FromScript, Note, Question, Reply, ScriptJob } from "./protocol.ts";
 
 export interface ScriptHost {

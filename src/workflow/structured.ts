@@ -1,7 +1,7 @@
 import { runInNewContext } from "node:vm";
 import type { TSchema } from "typebox";
 import { Errors } from "typebox/value";
-import { messageOf, oneLine } from "../contract/text.ts";
+import { messageOf, oneLine } from "../text/plain.ts";
 
 const FAULTS_SHOWN = 5;
 const CHECK_MS = 1000;

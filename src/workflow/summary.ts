@@ -1,9 +1,9 @@
-import { formatCost, formatDuration, formatTokens } from "../contract/figures.ts";
 import { WHOLE_SUMMARY } from "../contract/limits.ts";
-import { counted, messageOf, oneLine } from "../contract/text.ts";
 import { sumUsage } from "../contract/usage.ts";
-import { quoteWithin, type Room, sizeOf } from "../report/quote.ts";
-import type { AgentState, WorkflowState } from "./state.ts";
+import type { AgentState, WorkflowState } from "../contract/workflow-state.ts";
+import { formatCost, formatDuration, formatTokens } from "../text/figures.ts";
+import { counted, messageOf, oneLine } from "../text/plain.ts";
+import { quoteWithin, type Room, sizeOf } from "../text/quote.ts";
 
 /** Saves text privately and returns its path. May throw. */
 type SaveText = (text: string) => string;

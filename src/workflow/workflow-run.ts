@@ -1,9 +1,9 @@
+import type { ChildRow } from "../contract/child-row.ts";
 import { newId } from "../contract/ids.ts";
 import { isLive } from "../contract/result.ts";
-import { counted, oneLine } from "../contract/text.ts";
 import { sumUsage } from "../contract/usage.ts";
-import { saveAnswer } from "../sessions/answer-file.ts";
-import type { ChildRow } from "../ui/widget.ts";
+import { saveAnswer } from "../storage/answer-file.ts";
+import { counted, oneLine } from "../text/plain.ts";
 import { type RunAgent, runWorkflow, type WorkflowJob, type WorkflowState } from "./run.ts";
 import { summariseWorkflow } from "./summary.ts";
 

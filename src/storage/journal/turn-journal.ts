@@ -1,0 +1,101 @@
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { newId } from "../../contract/ids.ts";
+import { LANE_SUMMARY } from "../../contract/limits.ts";
+import type { LaneHeading, TurnReport } from "../../contract/result.ts";
+import { headBytes, messageOf } from "../../text/plain.ts";
+import type { ChildEvent } from "../../turn/child.ts";
+import { saveAnswer } from "../answer-file.ts";
+import { appendRecord } from "./append.js";
+import { clearStaging, stage, takeSnapshot } from "./output.ts";
+import { type Completion, JOURNAL_FILE, JOURNAL_VERSION, type JournalRecord, type Starter } from "./records.ts";
+
+type Body<Record = JournalRecord> = Record extends unknown
+  ? Omit<Record, "version" | "eventId" | "turnId" | "ts">
+  : never;
+
+function attempt(write: () => void): void {
+  try {
+    write();
+  } catch {
+    // Progress is not worth failing a turn for, and the completion reports a folder that cannot be written.
+  }
+}
+
+/** Writes one turn into a child's journal, from inside a pane or for a background lane. */
+export class TurnJournal {
+  readonly turnId: string;
+  by: Starter;
+  readonly #folder: string;
+  #filesNoted = 0;
+
+  constructor(folder: string, turnId: string, by: Starter) {
+    this.#folder = folder;
+    this.turnId = turnId;
+    this.by = by;
+  }
+
+  start(heading: LaneHeading): void {
+    attempt(() => {
+      mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+      clearStaging(this.#folder);
+    });
+    this.#note({ type: "turn_started", by: this.by, heading });
+  }
+
+  /** Keeps what a report would need if this turn's process were killed. */
+  see(event: ChildEvent, progress: () => TurnReport): void {
+    if (event.type === "reply" && event.text !== "") attempt(() => stage(this.#folder, progress().finalText));
+    if (event.type !== "usage" && event.type !== "tool_start" && event.type !== "tool_end") return;
+    const { activity, filesTouched, usageByModel } = progress();
+    if (event.type === "usage") this.#note({ type: "tool_activity", usageByModel });
+    if (event.type === "tool_start") this.#note({ type: "tool_activity", activity: String(activity.at(-1)) });
+    for (const file of filesTouched.slice(this.#filesNoted)) this.#note({ type: "tool_activity", file });
+    this.#filesNoted = filesTouched.length;
+  }
+
+  /** The master has steered this turn, so it expects the result even if a person began it. */
+  adopt(): void {
+    if (this.by === "master") return;
+    this.by = "master";
+    this.#note({ type: "tool_activity", by: this.by });
+  }
+
+  waitForPerson(question: string | undefined): void {
+    this.#note({ type: "needs_input", ...(question !== undefined && { question }) });
+  }
+
+  /** The snapshot comes first, so a record never points at nothing. Throws if the record cannot be written. */
+  complete(heading: LaneHeading, report: TurnReport, agentDir: string): void {
+    const eventId = newId();
+    let saved: Pick<Completion, "report" | "output" | "outputError" | "artifactPath">;
+    try {
+      saved = { output: takeSnapshot(this.#folder, eventId, report.finalText), report: { ...report, finalText: "" } };
+    } catch (error) {
+      saved = {
+        outputError: messageOf(error),
+        report: { ...report, finalText: headBytes(report.finalText, LANE_SUMMARY.bytes) },
+      };
+      try {
+        saved.artifactPath = saveAnswer(agentDir, report.finalText);
+      } catch {
+        // The child's session still holds the whole answer.
+      }
+    }
+    this.#append({ type: "completion", by: this.by, heading, ...saved }, eventId);
+  }
+
+  #append(body: Body, eventId: string): void {
+    appendRecord(join(this.#folder, JOURNAL_FILE), {
+      version: JOURNAL_VERSION,
+      eventId,
+      turnId: this.turnId,
+      ts: Date.now(),
+      ...body,
+    });
+  }
+
+  #note(body: Body): void {
+    attempt(() => this.#append(body, newId()));
+  }
+}
