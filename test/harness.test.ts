@@ -1,10 +1,17 @@
-import { describe, expect, onTestFinished, test } from "vitest";
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { providers } from "../scripts/harness/catalogue.ts";
 import { type Script, type ScriptedModel, startModel } from "../scripts/harness/model.ts";
 import { type Pi, type PiEvent, runPi, startPi } from "../scripts/harness/pi.ts";
 import { createSandbox } from "../scripts/harness/sandbox.ts";
 
 const never = new Promise<never>(() => {});
+
+function setVariable(name: string, value: string) {
+  vi.stubEnv(name, value);
+  onTestFinished(() => void vi.unstubAllEnvs());
+}
 
 async function setUp(script: Script) {
   const model = await startModel(script);
@@ -102,18 +109,51 @@ describe.each(Object.entries(providers))("the scripted model as %s", (provider, 
   });
 });
 
-test.runIf(process.platform === "linux")("a sandbox finds Pi and its orphans, and ends them", async () => {
+describe.each(["0", "1"])("a sandbox with DEDE_TEST_NO_PROC=%s", (noProc) => {
+  beforeEach(() => setVariable("DEDE_TEST_NO_PROC", noProc));
+
+  async function leaveRunning(pi: Pi, command: string) {
+    return Number((await pi.send({ type: "bash", command: `${command} >/dev/null 2>&1 & echo $!` })).output);
+  }
+
+  test("finds Pi and its orphans, and ends them and no others", async () => {
+    const [{ sandbox }, other] = await Promise.all([setUp(() => "Unused"), setUp(() => "Unused")]);
+    const [pi, stranger] = await Promise.all([sandbox, other.sandbox].map((own) => startPi(own, { extensions: [] })));
+    const { output } = await pi.send({ type: "bash", command: "echo $PI_DEDE_NO_PROC" });
+    expect(output.trim()).toBe(noProc === "1" ? "1" : "");
+    const orphan = await leaveRunning(pi, "sleep 600");
+    expect(new Set(sandbox.processes().map(({ pid }) => pid))).toEqual(new Set([pi.pid, orphan]));
+
+    pi.kill("SIGKILL");
+    await expect(pi.waitFor(() => false)).rejects.toThrow("Pi exited (SIGKILL)");
+    expect(sandbox.processes()).toEqual([{ pid: orphan, command: "sleep 600" }]);
+
+    await sandbox.remove();
+    expect(sandbox.processes()).toEqual([]);
+    await stranger.state();
+  });
+
+  test("keeps track of a Pi and its descendants whose environments tell nothing", async () => {
+    const { sandbox } = await setUp(() => "Unused");
+    // The same folders, in a spelling that is not the sandbox's mark.
+    const env = { HOME: `${sandbox.home}/`, TMPDIR: `${sandbox.tmp}/` };
+    const pi = await startPi(sandbox, { extensions: [], env });
+    expect(sandbox.processes().map(({ pid }) => pid)).toEqual([pi.pid]);
+
+    void pi.send({ type: "bash", command: "echo started; exec sleep 600" }).catch(() => {});
+    await pi.waitFor(({ type }) => type === "bash_execution_update");
+    pi.kill("SIGKILL");
+    await pi.exited;
+    await expect.poll(() => sandbox.processes()).toMatchObject([{ command: "sleep 600" }]);
+  });
+});
+
+test("a sandbox has room for a socket's path although TMPDIR is long", async () => {
+  const longFolder = join((await setUp(() => "Unused")).sandbox.root, "long".repeat(25));
+  mkdirSync(longFolder);
+  setVariable("TMPDIR", longFolder);
   const { sandbox } = await setUp(() => "Unused");
-  const pi = await startPi(sandbox, { extensions: [] });
-  const { output } = await pi.send({ type: "bash", command: "sleep 600 >/dev/null 2>&1 & echo $!" });
-  expect(new Set(sandbox.processes().map(({ pid }) => pid))).toEqual(new Set([pi.pid, Number(output)]));
-
-  pi.kill("SIGKILL");
-  await expect(pi.waitFor(() => false)).rejects.toThrow("Pi exited (SIGKILL)");
-  expect(sandbox.processes()).toEqual([{ pid: Number(output), command: "sleep 600" }]);
-
-  await sandbox.remove();
-  expect(sandbox.processes()).toEqual([]);
+  expect(join(sandbox.tmp, "zellij-501/contract_version_1/dede-0123456789").length).toBeLessThan(104);
 });
 
 test("a one-shot Pi prints the answer and leaves no temporary file", async () => {

@@ -1,5 +1,4 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
-import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
@@ -10,6 +9,7 @@ import type {
   RpcExtensionUIResponse,
   RpcResponse,
 } from "@earendil-works/pi-coding-agent";
+import { piPackage, repository } from "./places.ts";
 import type { Sandbox } from "./sandbox.ts";
 
 export type PiEvent =
@@ -39,14 +39,10 @@ export interface PiOptions extends LaunchOptions {
   keepEvents?: boolean;
 }
 
-const repository = resolve(import.meta.dirname, "../..");
 export const extensionEntry = join(repository, "src", "index.ts");
 
-/** The Pi under test: ours, or the installed package that DEDE_TEST_PI names. */
 export function piCommand(): [node: string, cli: string] {
-  const folder = process.env.DEDE_TEST_PI || join(repository, "node_modules/@earendil-works/pi-coding-agent");
-  const { bin } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
-  return [process.execPath, resolve(folder, bin.pi)];
+  return [process.execPath, piPackage().cli];
 }
 
 /** Runs one Pi command to its end, with exactly these arguments. */
@@ -61,7 +57,7 @@ export async function runPi(sandbox: Sandbox, args: string[], options: LaunchOpt
 export async function startPi(sandbox: Sandbox, options: PiOptions = {}): Promise<Pi> {
   const { args = [], extensions = [extensionEntry], keepEvents = true } = options;
   const child = launch(sandbox, ["--mode", "rpc", ...extensions.flatMap((path) => ["-e", path]), ...args], options);
-  const pi = new Pi(child, keepEvents);
+  const pi = new Pi(child, keepEvents, sandbox);
   await pi.state();
   return pi;
 }
@@ -74,12 +70,14 @@ export class Pi {
   readonly exited: Promise<Exit>;
   stderr = "";
   readonly #child: ChildProcessWithoutNullStreams;
+  readonly #sandbox: Sandbox | undefined;
   readonly #waiters = new Set<{ see(record: PiEvent | RpcResponse): void; reject(error: unknown): void }>();
   #gone: Exit | undefined;
   #commands = 0;
 
-  constructor(child: ChildProcessWithoutNullStreams, keepEvents: boolean) {
+  constructor(child: ChildProcessWithoutNullStreams, keepEvents: boolean, sandbox?: Sandbox) {
     this.#child = child;
+    this.#sandbox = sandbox;
     this.pid = child.pid as number;
     // Writing to a Pi that has died is reported through its exit.
     child.stdin.on("error", () => {});
@@ -157,13 +155,20 @@ export class Pi {
   }
 
   stop(): Promise<Exit> {
+    this.#noteDescendants();
     this.#child.stdin.end();
     return this.exited;
   }
 
   /** Only sends the signal; `exited` tells what came of it. */
   kill(signal: NodeJS.Signals = "SIGTERM") {
+    this.#noteDescendants();
     this.#child.kill(signal);
+  }
+
+  /** An orphan whose environment is hidden is found only if the sandbox saw it while it had a parent. */
+  #noteDescendants() {
+    if (process.platform !== "win32") this.#sandbox?.processes();
   }
 
   #post(command: RpcCommand): string {
@@ -212,7 +217,9 @@ function isSuccessOf(id: string, record: PiEvent | RpcResponse): boolean {
 
 function launch(sandbox: Sandbox, args: string[], { env, cwd = "." }: LaunchOptions) {
   const [node, cli] = piCommand();
-  return spawn(node, [cli, ...args], { cwd: resolve(sandbox.project, cwd), env: { ...sandbox.env, ...env } });
+  const child = spawn(node, [cli, ...args], { cwd: resolve(sandbox.project, cwd), env: { ...sandbox.env, ...env } });
+  sandbox.adopt(child);
+  return child;
 }
 
 function exitOf(child: ChildProcessWithoutNullStreams): Promise<Exit> {

@@ -1,4 +1,6 @@
-import { readdirSync, readFileSync } from "node:fs";
+import type { ChildProcess } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type ProcessRow, processTable } from "./process-table.ts";
 
 export interface LiveProcess {
   pid: number;
@@ -6,33 +8,57 @@ export interface LiveProcess {
   command: string;
 }
 
-/**
- * The live processes that started with one of these `NAME=value` entries, and their descendants.
- * An environment outlasts the parent, the process group and a new title. Linux only.
- */
+/** The live processes that started with one of these `NAME=value` entries, and their descendants. */
 export function processesWith(marks: string[]): LiveProcess[] {
-  const all = readdirSync("/proc")
-    .filter((name) => /^\d+$/.test(name))
-    .flatMap(inspect);
-  const found = new Set(all.filter(({ environment }) => marks.some((mark) => environment.includes(mark))));
-  // A Set's iterator also visits what is added on the way.
-  for (const { pid } of found) {
-    for (const child of all) if (child.parent === pid) found.add(child);
-  }
-  return [...found].map(({ pid, command }) => ({ pid, command }));
+  return new ProcessFamily(marks).live();
 }
 
-function inspect(pid: string) {
-  const read = (name: string) => readFileSync(`/proc/${pid}/${name}`, "utf8");
-  try {
-    const stat = read("stat");
-    // The name before these fields may itself contain spaces and brackets.
-    const [state, parent] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-    if (state === "Z" || state === "X") return [];
-    const command = read("cmdline").replaceAll("\0", " ").trim();
-    return [{ pid: Number(pid), parent: Number(parent), command, environment: read("environ").split("\0") }];
-  } catch {
-    // It has just exited, or is another user's.
-    return [];
+/**
+ * The processes that carry one of the marks, were adopted or were seen here before, and their descendants.
+ * A mark outlasts the parent and the process group, but on macOS a new title such as Pi's can hide it.
+ */
+export class ProcessFamily {
+  readonly #marks: string[];
+  readonly #adopted = new Set<number | undefined>();
+  /** Start times by pid. */
+  #seen = new Map<number, string>();
+
+  constructor(marks: string[]) {
+    this.#marks = marks;
+  }
+
+  adopt(child: ChildProcess) {
+    this.#adopted.add(child.pid);
+    // Until then its pid cannot pass to a stranger.
+    child.once("exit", () => this.#adopted.delete(child.pid));
+  }
+
+  live(): LiveProcess[] {
+    const all = processTable();
+    const found = new Set(all.filter((row) => this.#isMember(row)));
+    // A Set's iterator also visits what is added on the way.
+    for (const { pid } of found) {
+      for (const child of all) if (child.parent === pid) found.add(child);
+    }
+    this.#seen = new Map([...found].map(({ pid, started }) => [pid, started]));
+    return [...found].map(({ pid, command }) => ({ pid, command }));
+  }
+
+  async killAll() {
+    // One may start another between the listing and the signal, and there is no event for a stranger's exit.
+    for (let live = this.live(); live.length > 0; live = this.live()) {
+      for (const { pid } of live) {
+        try {
+          process.kill(pid, "SIGKILL");
+        } catch (error) {
+          if ((error as NodeJS.ErrnoException).code !== "ESRCH") throw error;
+        }
+      }
+      await sleep(5);
+    }
+  }
+
+  #isMember({ pid, started, has }: ProcessRow): boolean {
+    return this.#adopted.has(pid) || this.#seen.get(pid) === started || this.#marks.some(has);
   }
 }

@@ -1,11 +1,11 @@
-import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
+import { type ChildProcess, execFileSync } from "node:child_process";
+import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { catalogue } from "./catalogue.ts";
-import { type LiveProcess, processesWith } from "./processes.ts";
+import { cacheRoot, makeScratchFolder } from "./places.ts";
+import { noProcVariables } from "./process-table.ts";
+import { type LiveProcess, ProcessFamily } from "./processes.ts";
 
 export interface SandboxOptions {
   model: { url: string };
@@ -28,8 +28,10 @@ export interface Sandbox {
   write(path: string, text: string): string;
   /** The names in `tmp`, without Pi's caches. */
   tempFiles(): string[];
-  /** What still runs of all that was started in this sandbox, orphans included. Linux only. */
+  /** What still runs of all that was started in this sandbox, orphans included. */
   processes(): LiveProcess[];
+  /** Counts a process as the sandbox's whatever its environment shows. `startPi` and `runPi` do this themselves. */
+  adopt(child: ChildProcess): void;
   remove(): Promise<void>;
 }
 
@@ -43,15 +45,15 @@ const defaultSettings = {
 
 // Pi keeps transpiled extensions and V8 bytecode under TMPDIR. A user's are warm, so sandboxes share theirs.
 const caches = ["jiti", "node-compile-cache"];
-const cacheRoot = resolve(import.meta.dirname, "../../node_modules/.cache/pi-dede");
 
 export async function createSandbox({ model, settings, files = {}, git }: SandboxOptions): Promise<Sandbox> {
-  const root = realpathSync(mkdtempSync(join(tmpdir(), "dede-")));
+  const root = makeScratchFolder("dede-");
   const home = join(root, "home");
   const agentDir = join(home, ".pi", "agent");
   const project = join(root, "project");
   const tmp = join(root, "tmp");
-  const env = { PATH: searchPath(), HOME: home, TMPDIR: tmp, PI_OFFLINE: "1", LANG: "C.UTF-8" };
+  const env = { PATH: searchPath(), HOME: home, TMPDIR: tmp, PI_OFFLINE: "1", LANG: "C.UTF-8", ...noProcVariables() };
+  const family = new ProcessFamily([`HOME=${home}`, `TMPDIR=${tmp}`]);
 
   const sandbox: Sandbox = {
     root,
@@ -67,9 +69,10 @@ export async function createSandbox({ model, settings, files = {}, git }: Sandbo
       return file;
     },
     tempFiles: () => readdirSync(tmp).filter((name) => !caches.includes(name)),
-    processes: () => processesWith([`HOME=${home}`, `TMPDIR=${tmp}`]),
+    processes: () => family.live(),
+    adopt: (child) => family.adopt(child),
     async remove() {
-      if (process.platform === "linux") await killAll(sandbox);
+      if (process.platform !== "win32") await family.killAll();
       await rm(root, { recursive: true, force: true, maxRetries: 3 });
     },
   };
@@ -100,19 +103,5 @@ function commitProject({ write, home, project, env }: Sandbox) {
   write(join(home, ".gitconfig"), "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n");
   for (const args of [["init"], ["add", "--all"], ["commit", "--allow-empty", "--message", "Start"]]) {
     execFileSync("git", args, { cwd: project, env, stdio: "pipe" });
-  }
-}
-
-async function killAll({ processes }: Sandbox) {
-  // One may start another between the listing and the signal, and there is no event for a stranger's exit.
-  for (let live = processes(); live.length > 0; live = processes()) {
-    for (const { pid } of live) {
-      try {
-        process.kill(pid, "SIGKILL");
-      } catch (error) {
-        if ((error as NodeJS.ErrnoException).code !== "ESRCH") throw error;
-      }
-    }
-    await sleep(5);
   }
 }

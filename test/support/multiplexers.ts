@@ -1,13 +1,14 @@
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as delay } from "node:timers/promises";
 import { promisify } from "node:util";
+import { makeScratchFolder } from "../../scripts/harness/places.ts";
+import { noProcVariables } from "../../scripts/harness/process-table.ts";
 
 type Env = Record<string, string>;
 type Command = (...args: string[]) => Promise<string>;
@@ -36,8 +37,7 @@ export async function until(probe: () => unknown): Promise<void> {
 }
 
 export function createSandbox(tmuxConfig = ""): Sandbox {
-  // Short, because socket paths are limited to about 100 bytes.
-  const root = mkdtempSync(join(tmpdir(), "mux-"));
+  const root = makeScratchFolder("mux-");
   const env = {
     PATH: process.env.PATH ?? "",
     HOME: root,
@@ -50,6 +50,7 @@ export function createSandbox(tmuxConfig = ""): Sandbox {
     XDG_CONFIG_HOME: join(root, ".config"),
     XDG_CACHE_HOME: join(root, ".cache"),
     XDG_DATA_HOME: join(root, ".data"),
+    ...noProcVariables(),
   };
   writeFileSync(join(root, ".tmux.conf"), tmuxConfig);
   const run = async (program: string, ...args: string[]): Promise<string> =>
