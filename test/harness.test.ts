@@ -1,10 +1,10 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
-import { providers } from "../scripts/harness/catalogue.ts";
+import { extraProviders, providers } from "../scripts/harness/catalogue.ts";
 import { type Script, type ScriptedModel, startModel } from "../scripts/harness/model.ts";
 import { type Pi, type PiEvent, runPi, startPi } from "../scripts/harness/pi.ts";
-import { createSandbox } from "../scripts/harness/sandbox.ts";
+import { createSandbox, type SandboxOptions } from "../scripts/harness/sandbox.ts";
 
 const never = new Promise<never>(() => {});
 
@@ -13,12 +13,13 @@ function setVariable(name: string, value: string) {
   onTestFinished(() => void vi.unstubAllEnvs());
 }
 
-async function setUp(script: Script) {
+async function setUp(script: Script, options: Partial<SandboxOptions> = {}) {
   const model = await startModel(script);
   onTestFinished(() => model.close());
   const files = { "a.txt": "alpha", "b.txt": "beta" };
   // Otherwise Pi answers a length stop by compacting and asking again.
-  const sandbox = await createSandbox({ model, files, git: true, settings: { compaction: { enabled: false } } });
+  const settings = { compaction: { enabled: false } };
+  const sandbox = await createSandbox({ model, files, git: true, settings, ...options });
   onTestFinished(() => sandbox.remove());
   return { model, sandbox };
 }
@@ -34,9 +35,9 @@ async function expectSameTotals(model: ScriptedModel, pi: Pi) {
   expect(model.billed).toEqual({ ...tokens, cost: expect.closeTo(cost, 10) });
 }
 
-describe.each(Object.entries(providers))("the scripted model as %s", (provider, api) => {
+describe.each(Object.entries({ ...providers, ...extraProviders }))("the scripted model as %s", (provider, api) => {
   async function start(script: Script) {
-    const { model, sandbox } = await setUp(script);
+    const { model, sandbox } = await setUp(script, { extraProviders: provider in extraProviders });
     return { model, pi: await startPi(sandbox, { extensions: [], args: ["--model", `${provider}/main`] }) };
   }
 
@@ -68,10 +69,13 @@ describe.each(Object.entries(providers))("the scripted model as %s", (provider, 
       { role: "tool", text: "alpha", toolCallId: "one" },
       { role: "tool", text: "beta", toolCallId: "two" },
     ]);
-    expect(JSON.stringify(second.body)).toContain(`signed-${btoa("hmm")}`);
+    // Pi replays signatures on Bedrock only to Claude.
+    if (provider !== "bedr") expect(JSON.stringify(second.body)).toContain(`signed-${btoa("hmm")}`);
 
     model.script = (request) => `${request.model}: ${request.lastUser}`;
     const { models } = await pi.send({ type: "get_available_models" });
+    const offered = Object.keys({ ...providers, ...(provider in extraProviders && extraProviders) });
+    expect(new Set(models.map((candidate) => candidate.provider))).toEqual(new Set(offered));
     for (const { id } of models.filter((candidate) => candidate.provider === provider)) {
       await pi.send({ type: "set_model", provider, modelId: id });
       expect(lastAnswer(await pi.prompt("Hello"))).toMatchObject({ content: [{ text: `${id}: Hello` }] });
@@ -79,16 +83,26 @@ describe.each(Object.entries(providers))("the scripted model as %s", (provider, 
     await expectSameTotals(model, pi);
   });
 
-  test("cuts, fails, pauses and stalls, and bills only what Pi saw", async () => {
+  test("cuts, ends beside a call, fails, pauses and stalls, and bills only what Pi saw", async () => {
     const { model, pi } = await start(() => ({ text: "Cut", stop: "length" }));
     expect(lastAnswer(await pi.prompt("Long"))).toMatchObject({ stopReason: "length" });
+
+    model.script = () => {
+      model.script = () => "Read";
+      return { calls: [{ name: "read", args: { path: "a.txt" } }], stop: "end" };
+    };
+    const ended = (await pi.prompt("End")).find(({ type }) => type === "turn_end");
+    expect(ended).toMatchObject({
+      message: { rawStopReason: expect.stringMatching(/^(stop|end_turn|completed)$/i), content: [{ name: "read" }] },
+    });
 
     model.script = () => ({ error: { status: 400, message: "No such thing" } });
     expect(lastAnswer(await pi.prompt("Bad"))?.errorMessage).toContain("No such thing");
 
     model.script = () => {
       model.script = () => "Recovered";
-      return { error: { status: 500, message: "Try again" } };
+      // On Codex, Pi sees only the words.
+      return { error: { status: 500, message: "Internal server error" } };
     };
     expect(lastAnswer(await pi.prompt("Flaky"))).toMatchObject({ content: [{ text: "Recovered" }] });
 

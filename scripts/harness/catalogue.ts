@@ -6,6 +6,28 @@ export const providers = {
   comp: "openai-completions",
 } as const satisfies Record<string, Api>;
 
+/** A sandbox has these only if it asks for them. */
+export const extraProviders = {
+  goog: "google-generative-ai",
+  bedr: "bedrock-converse-stream",
+  codx: "openai-codex-responses",
+} as const satisfies Record<string, Api>;
+
+/** Codex would try a WebSocket first. */
+export const extraSettings = { transport: "sse" };
+
+/** Amazon's client then speaks HTTP/1 with dummy keys, looks for no others, and leaves retrying to Pi. */
+export const extraVariables = {
+  AWS_BEDROCK_FORCE_HTTP1: "1",
+  AWS_BEDROCK_SKIP_AUTH: "1",
+  AWS_EC2_METADATA_DISABLED: "true",
+  AWS_MAX_ATTEMPTS: "1",
+};
+
+// Pi reads the account from a Codex key, which must therefore look like a JWT.
+const codexClaims = { "https://api.openai.com/auth": { chatgpt_account_id: "scripted" } };
+const codexKey = `scripted.${btoa(JSON.stringify(codexClaims))}.unsigned`;
+
 // Dollars per million tokens. They all differ, so usage booked to the wrong model or column changes the total.
 const prices: Record<string, Usage> = {
   main: { input: 3, output: 15, cacheRead: 0.3, cacheWrite: 3.75 },
@@ -23,15 +45,15 @@ export function costOf(model: string, usage: Usage): number {
 }
 
 /** The content of Pi's models.json for a scripted model at `url`. */
-export function catalogue(url: string) {
+export function catalogue(url: string, offered: Record<string, Api> = providers) {
   const provider = (api: Api) => ({
     api,
-    // Anthropic's client adds the version itself.
-    baseUrl: api === "anthropic-messages" ? url : `${url}/v1`,
-    apiKey: "scripted",
+    // Anthropic's client adds the version itself, and Bedrock has none.
+    baseUrl: api === "anthropic-messages" || api === "bedrock-converse-stream" ? url : `${url}/v1`,
+    apiKey: api === "openai-codex-responses" ? codexKey : "scripted",
     models: modelsOf(api),
   });
-  return { providers: Object.fromEntries(Object.entries(providers).map(([name, api]) => [name, provider(api)])) };
+  return { providers: Object.fromEntries(Object.entries(offered).map(([name, api]) => [name, provider(api)])) };
 }
 
 function modelsOf(api: Api) {
@@ -42,10 +64,12 @@ function modelsOf(api: Api) {
     contextWindow: 200_000,
     maxTokens: 32_000,
     cost: prices[id],
+    // As for Gemini 3. Pi sends older models no ids.
+    ...(api === "google-generative-ai" && { compat: { requiresToolCallId: true } }),
     ...traits,
   });
   const models = [model("main"), model("cheap"), model("huge", { contextWindow: 20_000_000 })];
-  if (api === "openai-completions") return models;
+  if (api !== "anthropic-messages" && api !== "openai-responses") return models;
   const adaptive = api === "anthropic-messages" ? { forceAdaptiveThinking: true } : {};
   return [...models, model("effort", { compat: { supportsMidConvoEffort: true, ...adaptive } })];
 }

@@ -2,7 +2,11 @@ import { once } from "node:events";
 import { createServer, type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
+import { zstdDecompressSync } from "node:zlib";
 import { anthropicMessages } from "./apis/anthropic-messages.ts";
+import { bedrockConverseStream } from "./apis/bedrock-converse-stream.ts";
+import { googleGenerativeAi } from "./apis/google-generative-ai.ts";
+import { openAiCodexResponses } from "./apis/openai-codex-responses.ts";
 import { openAiCompletions } from "./apis/openai-completions.ts";
 import { openAiResponses } from "./apis/openai-responses.ts";
 import type { Api, Conversation, Json, Message, Usage, WireFormat } from "./apis/wire.ts";
@@ -16,6 +20,7 @@ export interface ModelRequest extends Conversation {
   model: string;
   headers: IncomingHttpHeaders;
   body: Json;
+  /** Of the body, uncompressed. */
   bytes: number;
   /** `performance.now()` when the whole body had arrived, before it was parsed. */
   receivedAt: number;
@@ -40,7 +45,14 @@ export interface ScriptedModel {
   close(): Promise<void>;
 }
 
-const formats = [anthropicMessages, openAiResponses, openAiCompletions];
+const formats = [
+  anthropicMessages,
+  openAiResponses,
+  openAiCompletions,
+  googleGenerativeAi,
+  bedrockConverseStream,
+  openAiCodexResponses,
+];
 
 export async function startModel(script: Script, { keepBodies = true } = {}): Promise<ScriptedModel> {
   const watchers = new Set<(request: ModelRequest) => void>();
@@ -76,13 +88,13 @@ export async function startModel(script: Script, { keepBodies = true } = {}): Pr
   return model;
 
   async function serve(incoming: IncomingMessage, response: ServerResponse) {
-    const format = formats.find(({ path }) => path === incoming.url?.split("?")[0]);
+    const format = formats.find(({ path }) => path.test(pathOf(incoming)));
     if (!format) return void response.writeHead(404).end();
     // A client may be killed while it is still sending.
     const raw = await buffer(incoming).catch(() => undefined);
     if (!raw) return;
     try {
-      const request = readRequest(format, raw, incoming.headers, whenClosed(response));
+      const request = readRequest(format, raw, incoming, whenClosed(response));
       model.requests.push(keepBodies ? request : withoutBody(request));
       for (const watch of watchers) watch(request);
       const reply = await model.script(request);
@@ -109,28 +121,29 @@ export async function startModel(script: Script, { keepBodies = true } = {}): Pr
   }
 }
 
+function pathOf({ url = "" }: IncomingMessage): string {
+  return url.replace(/\?.*/, "");
+}
+
 function whenClosed(response: ServerResponse): Promise<void> {
   return new Promise((resolve) => (response.closed ? resolve() : response.once("close", resolve)));
 }
 
-function readRequest(
-  format: WireFormat,
-  raw: Buffer,
-  headers: IncomingHttpHeaders,
-  closed: Promise<void>,
-): ModelRequest {
+function readRequest(format: WireFormat, raw: Buffer, incoming: IncomingMessage, closed: Promise<void>): ModelRequest {
   const receivedAt = performance.now();
-  const body = JSON.parse(raw.toString());
+  const { headers } = incoming;
+  const json = headers["content-encoding"] === "zstd" ? zstdDecompressSync(raw) : raw;
+  const body = JSON.parse(json.toString());
   const conversation = format.read(body);
   const { messages } = conversation;
   const lastUserAt = messages.findLastIndex(({ role }) => role === "user");
   return {
     ...conversation,
     api: format.api,
-    model: body.model,
+    model: body.model ?? decodeURIComponent(format.path.exec(pathOf(incoming))?.groups?.model ?? ""),
     headers,
     body,
-    bytes: raw.length,
+    bytes: json.length,
     receivedAt,
     lastUser: messages[lastUserAt]?.text ?? "",
     toolResults: messages.slice(lastUserAt + 1).filter(({ role }) => role === "tool"),

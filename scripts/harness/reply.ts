@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { ServerResponse } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Answer, Block, Usage, WireFormat } from "./apis/wire.ts";
+import type { Answer, Block, Chunk, Usage, WireFormat } from "./apis/wire.ts";
 
 export interface FullReply {
   text?: string;
@@ -9,7 +9,8 @@ export interface FullReply {
   thinking?: string;
   /** `args` is sent as JSON, except that a string is sent as it is, for malformed arguments. */
   calls?: { name: string; args: unknown; id?: string }[];
-  stop?: "length";
+  /** "end" says that the turn is over although there are calls. Google and the Responses API always say so. */
+  stop?: "length" | "end";
   /** The model that the reply names, when it is not the one asked for. */
   model?: string;
   usage?: Partial<Usage>;
@@ -47,7 +48,7 @@ export async function sendReply(reply: FullReply, exchange: Exchange): Promise<v
   const answer = answerOf(reply, exchange);
   const steps = planSteps(reply, answer, format);
   const { usage } = answer;
-  response.writeHead(200, { "content-type": "text/event-stream" });
+  response.writeHead(200, { "content-type": format.contentType ?? "text/event-stream" });
   response.write(format.start(answer));
   if (format.reportsInputFirst) bill({ ...usage, output: 0 });
 
@@ -70,7 +71,7 @@ export async function sendReply(reply: FullReply, exchange: Exchange): Promise<v
 }
 
 function answerOf(reply: FullReply, exchange: Exchange): Answer {
-  const { thinking, text, calls = [], stop, usage, model = exchange.model } = reply;
+  const { thinking, text, calls = [], stop, model = exchange.model } = reply;
   const newId = () => randomBytes(8).toString("hex");
   const blocks: Block[] = [];
   if (thinking) {
@@ -82,19 +83,18 @@ function answerOf(reply: FullReply, exchange: Exchange): Answer {
     blocks.push({ type: "call", id, name, content: typeof args === "string" ? args : JSON.stringify(args) });
   }
   const replyBytes = blocks.reduce((sum, block) => sum + Buffer.byteLength(block.content), 0);
-  return {
-    id: `reply_${newId()}`,
-    model,
-    blocks,
-    stop: stop ?? (calls.length > 0 ? "calls" : "end"),
-    usage: {
-      input: Math.ceil(exchange.requestBytes / 4),
-      output: Math.ceil(replyBytes / 4),
-      cacheRead: 0,
-      cacheWrite: 0,
-      ...usage,
-    },
+  const usage = {
+    input: Math.ceil(exchange.requestBytes / 4),
+    output: Math.ceil(replyBytes / 4),
+    cacheRead: 0,
+    cacheWrite: 0,
+    ...reply.usage,
   };
+  if (exchange.format.lacksCacheWrites) {
+    usage.input += usage.cacheWrite;
+    usage.cacheWrite = 0;
+  }
+  return { id: `reply_${newId()}`, model, blocks, stop: stop ?? (calls.length > 0 ? "calls" : "end"), usage };
 }
 
 function planSteps({ streamMs = 0, pause, calls }: FullReply, answer: Answer, format: WireFormat) {
@@ -105,7 +105,7 @@ function planSteps({ streamMs = 0, pause, calls }: FullReply, answer: Answer, fo
     pause && answer.blocks.find((block) => block.type !== "thinking" && block.content.includes(pause.after));
   if (pause && !pausing) throw new Error(`The reply cannot pause after ${pause.after}, which it does not contain`);
 
-  const steps: { data: string; atMs?: number; pauses?: boolean }[] = [];
+  const steps: { data: Chunk; atMs?: number; pauses?: boolean }[] = [];
   let atMs = 0;
   for (const [index, block] of answer.blocks.entries()) {
     const { content } = block;

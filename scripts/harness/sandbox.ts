@@ -2,7 +2,7 @@ import { type ChildProcess, execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { delimiter, dirname, join, resolve } from "node:path";
-import { catalogue } from "./catalogue.ts";
+import { catalogue, extraProviders, extraSettings, extraVariables, providers } from "./catalogue.ts";
 import { cacheRoot, makeScratchFolder } from "./places.ts";
 import { noProcVariables } from "./process-table.ts";
 import { type LiveProcess, ProcessFamily } from "./processes.ts";
@@ -15,6 +15,8 @@ export interface SandboxOptions {
   files?: Record<string, string>;
   /** Makes the project a repository with `files` committed. */
   git?: boolean;
+  /** Adds the providers `goog`, `bedr` and `codx`. */
+  extraProviders?: boolean;
 }
 
 export interface Sandbox {
@@ -46,7 +48,8 @@ const defaultSettings = {
 // Pi keeps transpiled extensions and V8 bytecode under TMPDIR. A user's are warm, so sandboxes share theirs.
 const caches = ["jiti", "node-compile-cache"];
 
-export async function createSandbox({ model, settings, files = {}, git }: SandboxOptions): Promise<Sandbox> {
+export async function createSandbox(options: SandboxOptions): Promise<Sandbox> {
+  const { files = {}, git } = options;
   const root = makeScratchFolder("dede-");
   const home = join(root, "home");
   const agentDir = join(home, ".pi", "agent");
@@ -83,11 +86,17 @@ export async function createSandbox({ model, settings, files = {}, git }: Sandbo
     mkdirSync(join(cacheRoot, name), { recursive: true });
     symlinkSync(join(cacheRoot, name), join(tmp, name), "junction");
   }
-  sandbox.write(join(agentDir, "models.json"), JSON.stringify(catalogue(model.url), null, 2));
-  sandbox.write(join(agentDir, "settings.json"), JSON.stringify({ ...defaultSettings, ...settings }, null, 2));
+  configurePi(sandbox, options);
   for (const [path, text] of Object.entries(files)) sandbox.write(path, text);
   if (git) commitProject(sandbox);
   return sandbox;
+}
+
+function configurePi({ write, agentDir, env }: Sandbox, { model, settings, extraProviders: extra }: SandboxOptions) {
+  const save = (name: string, content: object) => write(join(agentDir, name), JSON.stringify(content, null, 2));
+  save("models.json", catalogue(model.url, { ...providers, ...(extra && extraProviders) }));
+  save("settings.json", { ...defaultSettings, ...(extra && extraSettings), ...settings });
+  if (extra) Object.assign(env, extraVariables);
 }
 
 function searchPath(): string {

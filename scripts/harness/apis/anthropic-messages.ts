@@ -4,7 +4,7 @@ const stopReasons = { end: "end_turn", calls: "tool_use", length: "max_tokens" }
 
 export const anthropicMessages: WireFormat = {
   api: "anthropic-messages",
-  path: "/v1/messages",
+  path: /^\/v1\/messages$/,
   reportsInputFirst: true,
   read: (body) => ({
     system: textOf(body.system),

@@ -13,7 +13,7 @@ const finishReasons = { end: "stop", calls: "tool_calls", length: "length" };
 
 export const openAiCompletions: WireFormat = {
   api: "openai-completions",
-  path: "/v1/chat/completions",
+  path: /^\/v1\/chat\/completions$/,
   reportsInputFirst: false,
   read: (body) =>
     withLeadingSystem(

@@ -17,7 +17,7 @@ const deltaEvents = {
 
 export const openAiResponses: WireFormat = {
   api: "openai-responses",
-  path: "/v1/responses",
+  path: /^\/v1\/responses$/,
   reportsInputFirst: false,
   read: (body) =>
     withLeadingSystem(

@@ -1,6 +1,12 @@
-export type Api = "anthropic-messages" | "openai-responses" | "openai-completions";
+export type Api =
+  | "anthropic-messages"
+  | "openai-responses"
+  | "openai-completions"
+  | "google-generative-ai"
+  | "bedrock-converse-stream"
+  | "openai-codex-responses";
 
-// biome-ignore lint/suspicious/noExplicitAny: three foreign formats that tests probe freely; a wrong guess fails the test.
+// biome-ignore lint/suspicious/noExplicitAny: foreign formats that tests probe freely; a wrong guess fails the test.
 export type Json = any;
 
 export interface Usage {
@@ -15,7 +21,7 @@ export interface Message {
   text: string;
   toolCalls?: { id: string; name: string; args: Json }[];
   toolCallId?: string;
-  /** Only Anthropic's format says whether a tool failed. */
+  /** OpenAI's formats do not say whether a tool failed. */
   isError?: boolean;
 }
 
@@ -39,18 +45,25 @@ export interface Answer {
   usage: Usage;
 }
 
-/** How one API spells requests and replies. Each method but `read` returns the text to send. */
+export type Chunk = string | Buffer;
+
+/** How one API spells requests and replies. Each method but `read` returns what to send. */
 export interface WireFormat {
   api: Api;
-  path: string;
+  /** Its group `model` is for an API that does not name the model in the body. */
+  path: RegExp;
+  /** Server-sent events by default. */
+  contentType?: string;
   /** Whether `start` already tells the client the input tokens, so that an aborted reply still counts them. */
   reportsInputFirst: boolean;
+  /** Such an API counts them as plain input. */
+  lacksCacheWrites?: boolean;
   read(body: Json): Conversation;
-  start(answer: Answer): string;
-  open(block: Block, index: number, answer: Answer): string;
-  delta(block: Block, index: number, piece: string, answer: Answer): string;
-  close(block: Block, index: number, answer: Answer): string;
-  end(answer: Answer): string;
+  start(answer: Answer): Chunk;
+  open(block: Block, index: number, answer: Answer): Chunk;
+  delta(block: Block, index: number, piece: string, answer: Answer): Chunk;
+  close(block: Block, index: number, answer: Answer): Chunk;
+  end(answer: Answer): Chunk;
   error(status: number, message: string): string;
 }
 
@@ -58,7 +71,7 @@ export function namedEvent(type: string, fields: object = {}): string {
   return `event: ${type}\ndata: ${JSON.stringify({ type, ...fields })}\n\n`;
 }
 
-/** All three APIs take either a string or a list of parts, of which some have text. */
+/** The APIs take either a string or a list of parts, of which some have text. */
 export function textOf(content: Json): string {
   if (typeof content === "string") return content;
   return (content ?? []).flatMap((part: Json) => part.text ?? []).join("\n");
