@@ -2,7 +2,8 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { extraProviders, providers } from "../scripts/harness/catalogue.ts";
-import { type Script, type ScriptedModel, startModel } from "../scripts/harness/model.ts";
+import { createMeter } from "../scripts/harness/meter.ts";
+import { type ModelOptions, type Script, type ScriptedModel, startModel } from "../scripts/harness/model.ts";
 import { type Pi, type PiEvent, runPi, startPi } from "../scripts/harness/pi.ts";
 import { createSandbox, type SandboxOptions } from "../scripts/harness/sandbox.ts";
 
@@ -13,8 +14,8 @@ function setVariable(name: string, value: string) {
   onTestFinished(() => void vi.unstubAllEnvs());
 }
 
-async function setUp(script: Script, options: Partial<SandboxOptions> = {}) {
-  const model = await startModel(script);
+async function setUp(script: Script, options: Partial<SandboxOptions> & ModelOptions = {}) {
+  const model = await startModel(script, options);
   onTestFinished(() => model.close());
   const files = { "a.txt": "alpha", "b.txt": "beta" };
   // Otherwise Pi answers a length stop by compacting and asking again.
@@ -120,6 +121,108 @@ describe.each(Object.entries({ ...providers, ...extraProviders }))("the scripted
 
     await expectSameTotals(model, pi);
     expect(await pi.stop()).toEqual({ exitCode: 0, signal: null });
+  });
+});
+
+describe("the meter", () => {
+  const mark = { cache_control: { type: "ephemeral" } };
+  /** A block that counts as exactly this many tokens. */
+  const text = (tokens: number, fill = "x") => ({
+    type: "text",
+    text: fill.repeat(tokens * 4 - JSON.stringify({ type: "text", text: "" }).length),
+  });
+  const marked = (tokens: number, fill = "x") => ({ ...text(tokens, fill), ...mark });
+  const user = (...content: object[]) => ({ role: "user", content });
+  const asking = (...content: object[]) => ({ model: "main", messages: [user(...content)] });
+  const usage = (input: number, cacheWrite: number, cacheRead: number) => ({ input, cacheWrite, cacheRead });
+
+  /** The usage of the last request, after the others have been answered. */
+  function usageAfter(...bodies: object[]) {
+    const meter = createMeter("cache");
+    for (const body of bodies.slice(0, -1)) meter(body).publish();
+    return meter(bodies.at(-1)).usage;
+  }
+
+  test("writes up to the last mark, from 1,024 tokens on", () => {
+    expect(usageAfter(asking(text(2000)))).toEqual(usage(2000, 0, 0));
+    expect(usageAfter(asking(marked(1023)), asking(marked(1023)))).toEqual(usage(1023, 0, 0));
+    expect(usageAfter(asking(text(1000), marked(24), text(10)))).toEqual(usage(10, 1024, 0));
+    expect(usageAfter(asking(marked(1023)), asking(text(1023), marked(10)))).toEqual(usage(0, 1033, 0));
+  });
+
+  test("reads the longest entry, and there is one only where a mark was", () => {
+    const first = asking(marked(2000), text(100), marked(100));
+    expect(usageAfter(first, first)).toEqual(usage(0, 0, 2200));
+    expect(usageAfter(first, asking(marked(2000), text(100), text(100), marked(50)))).toEqual(usage(0, 50, 2200));
+    expect(usageAfter(first, asking(text(2000), text(100), marked(100, "y")))).toEqual(usage(0, 200, 2000));
+    expect(usageAfter(first, asking(text(2000), text(100), text(100)))).toEqual(usage(2200, 0, 0));
+  });
+
+  test("looks 20 blocks back from each mark", () => {
+    const gap = (blocks: number) => [...Array(blocks - 1).fill(text(10)), marked(10)];
+    const first = asking(marked(2000));
+    expect(usageAfter(first, asking(text(2000), ...gap(20)))).toEqual(usage(0, 200, 2000));
+    expect(usageAfter(first, asking(text(2000), ...gap(21)))).toEqual(usage(0, 2210, 0));
+    expect(usageAfter(first, asking(text(2000), ...gap(20), ...gap(30)))).toEqual(usage(0, 500, 2000));
+  });
+
+  test("a prefix is tools, system and messages, for one model and thinking setting", () => {
+    const first = { ...asking(marked(100)), tools: [marked(2000)], system: [marked(500)] };
+    const readWith = (change: object) => usageAfter(first, { ...first, ...change }).cacheRead;
+    expect(readWith({ max_tokens: 5 })).toBe(2600);
+    expect(readWith(asking(marked(100, "y")))).toBe(2500);
+    expect(readWith({ messages: [{ role: "assistant", content: [marked(100)] }] })).toBe(2500);
+    const effort = { role: "system", content: [], output_config: { effort: "high" } };
+    expect(readWith({ messages: [effort, ...first.messages] })).toBe(2500);
+    expect(readWith({ system: [marked(500, "y")] })).toBe(2000);
+    expect(readWith({ tools: [marked(2000, "y")] })).toBe(0);
+    expect(readWith({ model: "cheap" })).toBe(0);
+    expect(readWith({ thinking: { type: "enabled", budget_tokens: 1024 } })).toBe(0);
+    expect(readWith({ output_config: { effort: "high" } })).toBe(0);
+  });
+
+  test("marks and spelling do not change a prefix, but a call's arguments do", () => {
+    const { text: long } = text(2000);
+    const result = (content: unknown) => ({ type: "tool_result", tool_use_id: "one", content });
+    const inBlocks = { system: [marked(2000)], messages: [user(marked(2000)), user(result([marked(2000)]))] };
+    const inStrings = { system: long, messages: [{ role: "user", content: long }, user({ ...mark, ...result(long) })] };
+    expect(usageAfter(inBlocks, inStrings)).toEqual(usage(0, 0, usageAfter(inBlocks).cacheWrite));
+
+    const calling = (input: object) => asking({ type: "tool_use", input }, marked(2000));
+    expect(usageAfter(calling({}), calling(mark)).cacheRead).toBe(0);
+  });
+
+  test("without a cache, everything is plain input", () => {
+    const meter = createMeter("no-cache");
+    meter(asking(marked(2000))).publish();
+    expect(meter(asking(marked(2000))).usage).toEqual(usage(2000, 0, 0));
+  });
+
+  test("an entry can be read once the reply that wrote it has begun", async () => {
+    const { model } = await setUp(() => ({ error: { status: 500, message: "Failed" } }), { meter: "cache" });
+    const body = JSON.stringify(asking(marked(2000)));
+    const send = () => fetch(`${model.url}/v1/messages`, { method: "POST", body });
+    await send();
+
+    const held = Promise.withResolvers<void>();
+    model.script = () => held.promise.then(() => ({ text: "Begun", pause: { after: "Begun", until: never } }));
+    const together = [send(), send()];
+    await model.waitFor(() => model.requests.length === 3);
+    held.resolve();
+    await Promise.all(together);
+    expect(model.billed).toMatchObject(usage(0, 4000, 0));
+
+    await send();
+    expect(model.billed).toMatchObject(usage(0, 4000, 2000));
+  });
+
+  test.each(["main", "effort"])("Pi on %s reads what it wrote, and is told what is billed", async (id) => {
+    const { model, sandbox } = await setUp(() => "Noted", { meter: "cache" });
+    const pi = await startPi(sandbox, { extensions: [], args: ["--model", `anth/${id}`] });
+    const first = lastAnswer(await pi.prompt("word ".repeat(4000)))?.usage;
+    expect(first?.cacheWrite).toBeGreaterThan(5000);
+    expect(lastAnswer(await pi.prompt("More"))?.usage.cacheRead).toBe(first?.cacheWrite);
+    await expectSameTotals(model, pi);
   });
 });
 

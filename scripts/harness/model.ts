@@ -11,6 +11,7 @@ import { openAiCompletions } from "./apis/openai-completions.ts";
 import { openAiResponses } from "./apis/openai-responses.ts";
 import type { Api, Conversation, Json, Message, Usage, WireFormat } from "./apis/wire.ts";
 import { costOf } from "./catalogue.ts";
+import { createMeter, type MeterMode } from "./meter.ts";
 import { type FullReply, type Reply, sendReply } from "./reply.ts";
 
 export type { FullReply, Reply };
@@ -45,6 +46,13 @@ export interface ScriptedModel {
   close(): Promise<void>;
 }
 
+export interface ModelOptions {
+  /** `false` leaves the content out of `requests`, for long runs. */
+  keepBodies?: boolean;
+  /** Counts the input of requests in Anthropic's format as a provider would. A reply's own `usage` still wins. */
+  meter?: MeterMode;
+}
+
 const formats = [
   anthropicMessages,
   openAiResponses,
@@ -54,7 +62,9 @@ const formats = [
   openAiCodexResponses,
 ];
 
-export async function startModel(script: Script, { keepBodies = true } = {}): Promise<ScriptedModel> {
+export async function startModel(script: Script, options: ModelOptions = {}): Promise<ScriptedModel> {
+  const { keepBodies = true } = options;
+  const meter = options.meter && createMeter(options.meter);
   const watchers = new Set<(request: ModelRequest) => void>();
   const failures: unknown[] = [];
   // Closing an idle connection can race with its reuse, which would show up as a stray retry.
@@ -95,6 +105,7 @@ export async function startModel(script: Script, { keepBodies = true } = {}): Pr
     if (!raw) return;
     try {
       const request = readRequest(format, raw, incoming, whenClosed(response));
+      const reading = format === anthropicMessages ? meter?.(request.body) : undefined;
       model.requests.push(keepBodies ? request : withoutBody(request));
       for (const watch of watchers) watch(request);
       const reply = await model.script(request);
@@ -103,6 +114,7 @@ export async function startModel(script: Script, { keepBodies = true } = {}): Pr
         response,
         model: request.model,
         requestBytes: request.bytes,
+        reading,
         bill: (usage) => bill(request.model, usage),
       });
     } catch (error) {

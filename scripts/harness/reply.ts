@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import type { ServerResponse } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Answer, Block, Chunk, Usage, WireFormat } from "./apis/wire.ts";
+import { type Reading, tokensIn } from "./meter.ts";
 
 export interface FullReply {
   text?: string;
@@ -29,6 +30,8 @@ interface Exchange {
   format: WireFormat;
   model: string;
   requestBytes: number;
+  /** Without one, every byte of the request is plain input. */
+  reading: Reading | undefined;
   response: ServerResponse;
   /** Receives each part of the usage as it is sent. */
   bill(usage: Usage): void;
@@ -50,6 +53,7 @@ export async function sendReply(reply: FullReply, exchange: Exchange): Promise<v
   const { usage } = answer;
   response.writeHead(200, { "content-type": format.contentType ?? "text/event-stream" });
   response.write(format.start(answer));
+  exchange.reading?.publish();
   if (format.reportsInputFirst) bill({ ...usage, output: 0 });
 
   // Steps are timed from one origin so that late timers do not add up.
@@ -84,10 +88,11 @@ function answerOf(reply: FullReply, exchange: Exchange): Answer {
   }
   const replyBytes = blocks.reduce((sum, block) => sum + Buffer.byteLength(block.content), 0);
   const usage = {
-    input: Math.ceil(exchange.requestBytes / 4),
-    output: Math.ceil(replyBytes / 4),
+    input: tokensIn(exchange.requestBytes),
+    output: tokensIn(replyBytes),
     cacheRead: 0,
     cacheWrite: 0,
+    ...exchange.reading?.usage,
     ...reply.usage,
   };
   if (exchange.format.lacksCacheWrites) {
