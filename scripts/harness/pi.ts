@@ -9,6 +9,7 @@ import type {
   RpcExtensionUIResponse,
   RpcResponse,
 } from "@earendil-works/pi-coding-agent";
+import { compiledPi } from "./compiled.ts";
 import { piPackage, repository } from "./places.ts";
 import type { Sandbox } from "./sandbox.ts";
 
@@ -29,6 +30,8 @@ interface LaunchOptions {
   /** Added to the sandbox's environment. `undefined` removes a variable. */
   env?: Record<string, string | undefined>;
   cwd?: string;
+  /** Runs Pi's compiled binary, with no Node on its PATH unless `env` gives another. */
+  compiled?: boolean;
 }
 
 export interface PiOptions extends LaunchOptions {
@@ -215,9 +218,14 @@ function isSuccessOf(id: string, record: PiEvent | RpcResponse): boolean {
   return true;
 }
 
-function launch(sandbox: Sandbox, args: string[], { env, cwd = "." }: LaunchOptions) {
-  const [node, cli] = piCommand();
-  const child = spawn(node, [cli, ...args], { cwd: resolve(sandbox.project, cwd), env: { ...sandbox.env, ...env } });
+function launch(sandbox: Sandbox, args: string[], { env, cwd = ".", compiled }: LaunchOptions) {
+  const [program, ...script] = compiled ? [compiledPi()] : piCommand();
+  // Bun would otherwise report a crash to its makers.
+  const forBinary = compiled && { PATH: sandbox.pathWithoutNode(), DO_NOT_TRACK: "1" };
+  const child = spawn(program, [...script, ...args], {
+    cwd: resolve(sandbox.project, cwd),
+    env: { ...sandbox.env, ...forBinary, ...env },
+  });
   sandbox.adopt(child);
   return child;
 }

@@ -4,7 +4,7 @@ import { type ProcessRow, processTable } from "./process-table.ts";
 
 export interface LiveProcess {
   pid: number;
-  /** Pi overwrites its arguments with its title, so every Pi that has started up is just `pi`. */
+  /** Pi overwrites its arguments with its title, so on Node every Pi that has started up is just `pi`. */
   command: string;
 }
 

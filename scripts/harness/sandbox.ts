@@ -1,11 +1,12 @@
 import { type ChildProcess, execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { delimiter, dirname, join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { catalogue, extraProviders, extraSettings, extraVariables, providers } from "./catalogue.ts";
 import { cacheRoot, makeScratchFolder } from "./places.ts";
 import { noProcVariables } from "./process-table.ts";
 import { type LiveProcess, ProcessFamily } from "./processes.ts";
+import { linkPrograms, searchPath } from "./search-path.ts";
 
 export interface SandboxOptions {
   model: { url: string };
@@ -28,6 +29,8 @@ export interface Sandbox {
   env: Record<string, string>;
   /** Writes to a path that is absolute or relative to the project, and returns the absolute one. */
   write(path: string, text: string): string;
+  /** A PATH with the shells, the tools and the basic programs, but no Node. */
+  pathWithoutNode(): string;
   /** The names in `tmp`, without Pi's caches. */
   tempFiles(): string[];
   /** What still runs of all that was started in this sandbox, orphans included. */
@@ -71,6 +74,7 @@ export async function createSandbox(options: SandboxOptions): Promise<Sandbox> {
       writeFileSync(file, text);
       return file;
     },
+    pathWithoutNode: () => linkPrograms(join(root, "programs")),
     tempFiles: () => readdirSync(tmp).filter((name) => !caches.includes(name)),
     processes: () => family.live(),
     adopt: (child) => family.adopt(child),
@@ -97,15 +101,6 @@ function configurePi({ write, agentDir, env }: Sandbox, { model, settings, extra
   save("models.json", catalogue(model.url, { ...providers, ...(extra && extraProviders) }));
   save("settings.json", { ...defaultSettings, ...(extra && extraSettings), ...settings });
   if (extra) Object.assign(env, extraVariables);
-}
-
-function searchPath(): string {
-  const ours = process.env.PATH?.split(delimiter) ?? [];
-  const tools = ["rg", "fd", "git", "tmux", "zellij"];
-  const folders = tools.map((tool) => ours.find((folder) => existsSync(join(folder, tool))));
-  // Our own order is kept, so that one tool's folder does not shadow another tool with an older copy.
-  const needed = ours.filter((folder) => folders.includes(folder));
-  return [...new Set([dirname(process.execPath), ...needed, "/usr/bin", "/bin"])].join(delimiter);
 }
 
 function commitProject({ write, home, project, env }: Sandbox) {
