@@ -10,8 +10,17 @@ import {
   openPane,
   PaneAddress,
 } from "../src/background/panes/multiplexers/choose.ts";
+import { endpointOf } from "../src/background/panes/multiplexers/herdr.ts";
 import type { PaneRequest } from "../src/background/panes/multiplexers/multiplexer.ts";
-import { createSandbox, type Sandbox, startHerdr, startTmux, startZellij, until } from "./support/multiplexers.ts";
+import {
+  createSandbox,
+  type Sandbox,
+  startHerdr,
+  startTmux,
+  startZellij,
+  until,
+  withWrapper,
+} from "./support/multiplexers.ts";
 
 const AWKWARD = `-a b #{pane_id} #S #[x] ##[y] 'c' "d" $HOME \\ é;`;
 const ARGS = [AWKWARD, ";", "x\\;", "", "~", "two\nlines"];
@@ -35,7 +44,8 @@ function requestIn({ root }: Sandbox, token: string): PaneRequest {
   const folder = join(root, token, AWKWARD);
   mkdirSync(folder, { recursive: true });
   writeFileSync(join(folder, "child.cjs"), PROGRAM);
-  return { label: AWKWARD, token, cwd: folder, folder, argv: [process.execPath, join(folder, "child.cjs"), ...ARGS] };
+  const argv: PaneRequest["argv"] = ["env", `GIVEN=${AWKWARD}`, process.execPath, join(folder, "child.cjs"), ...ARGS];
+  return { label: AWKWARD, token, cwd: folder, folder, argv };
 }
 
 /** Opens a pane, and checks what must hold in every multiplexer. */
@@ -47,7 +57,7 @@ async function open(sandbox: Sandbox, token: string, preferred?: MultiplexerName
   const file = join(request.folder, "report");
   await until(() => existsSync(file));
   const report = JSON.parse(readFileSync(file, "utf8"));
-  expect(report).toMatchObject({ cwd: request.cwd, args: ARGS, tty: true });
+  expect(report).toMatchObject({ cwd: request.cwd, args: ARGS, env: { GIVEN: AWKWARD }, tty: true });
   expect(report.env).not.toHaveProperty("SOME_API_KEY");
   return { address, quit: () => writeFileSync(join(request.folder, "quit"), "") };
 }
@@ -76,6 +86,13 @@ describe("tmux", { timeout: 20_000 }, () => {
     await openPane({ ...requestIn(host, "brief"), argv: ["/bin/sh", "-c", ":"] }, undefined, host.env);
     await until(async () => (await host.tmux("list-panes", "-a", "-F", "#{pane_id}")) === "%0");
     expect(await focusPane(second.address, host.env)).toBe(false);
+  });
+
+  test("a tmux that cannot filter its list of panes, as 3.1, still opens the pane where the person is", async () => {
+    const script = `case "$*" in *list-panes*" -f "*) exit 1;; esac; exec tmux "$@"`;
+    const host = owned(withWrapper(await startTmux(), "tmux", script));
+    const { address } = await open(host, "one");
+    expect(address).toMatchObject({ socket: expect.stringMatching(/person$/) });
   });
 
   test("focus brings the person's client over from another session", async () => {
@@ -130,7 +147,8 @@ describe("Zellij", { timeout: 30_000 }, () => {
 
   test("without tmux, a detached session is made, and it ends with its program", async () => {
     const sandbox = owned(createSandbox());
-    symlinkSync(execFileSync("which", ["zellij"], { encoding: "utf8" }).trim(), join(sandbox.root, "zellij"));
+    for (const program of ["zellij", "env"])
+      symlinkSync(execFileSync("which", [program], { encoding: "utf8" }).trim(), join(sandbox.root, program));
     const { address, quit } = await open({ ...sandbox, env: { ...sandbox.env, PATH: sandbox.root } }, "t".repeat(100));
     expect(address.multiplexer).toBe("zellij");
     expect(await focusPane(address, sandbox.env)).toBe(false);
@@ -148,6 +166,17 @@ describe("Zellij", { timeout: 30_000 }, () => {
     expect(second.address).toMatchObject({ session });
     second.quit();
     first.quit();
+    await until(() => !hasSession(sandbox));
+  });
+
+  test("a Zellij that drops the options after attach, as 0.44, still runs the program", async () => {
+    const script = `for word; do shift; [ "$word" = options ] && cut=1; [ "$cut" ] || set -- "$@" "$word"; done`;
+    await open(owned(withWrapper(createSandbox(), "zellij", `${script}; exec zellij "$@"`)), "one", "zellij");
+  });
+
+  test("a Zellij that ignores the layout is reported, and its session is ended", async () => {
+    const sandbox = owned(withWrapper(createSandbox(), "zellij", `[ "$1" = --layout ] && shift 2; exec zellij "$@"`));
+    await expect(openPane(requestIn(sandbox, "one"), "zellij", sandbox.env)).rejects.toThrow("Zellij 0.43.1");
     await until(() => !hasSession(sandbox));
   });
 
@@ -180,6 +209,12 @@ describe("Herdr", { timeout: 20_000 }, () => {
     expect(await focusPane(address, {})).toBe(false);
   });
 
+  test("on Windows its socket is a named pipe", () => {
+    const pipe = String.raw`\\.\pipe\C:\herdr\herdr.sock`;
+    expect(endpointOf(String.raw`C:\herdr\herdr.sock`, "win32")).toBe(pipe);
+    expect(endpointOf(pipe, "win32")).toBe(pipe);
+  });
+
   test("a server's error is passed on", async () => {
     const host = owned(await startHerdr());
     await host.tmux("kill-server");
@@ -210,5 +245,11 @@ describe("choice", { timeout: 20_000 }, () => {
     await expect(openPane({ ...request, cwd: join(sandbox.root, "gone") }, "tmux", sandbox.env)).rejects.toThrow(
       "gone",
     );
+    const program = join(sandbox.root, "no-pi");
+    for (const argv of [
+      [program, "-p"],
+      ["env", "A=/b", program],
+    ] satisfies PaneRequest["argv"][])
+      await expect(openPane({ ...request, argv }, "tmux", sandbox.env)).rejects.toThrow("no-pi");
   });
 });

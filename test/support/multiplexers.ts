@@ -70,6 +70,8 @@ export function createSandbox(tmuxConfig = ""): Sandbox {
       const size = ["-x", "200", "-y", "50"];
       const script = `unset TMUX TMUX_PANE; ${command}`;
       const pane = await tmux("-f", "/dev/null", "new-session", "-dP", "-F", "#{pane_id}", ...size, script);
+      // tmux 3.2 ignores the size of a detached session.
+      await tmux("resize-window", "-t", pane, ...size);
       return () => tmux("capture-pane", "-p", "-t", pane);
     },
     async stop() {
@@ -86,6 +88,14 @@ export function createSandbox(tmuxConfig = ""): Sandbox {
 }
 
 const socketIn = ({ root }: Sandbox, name: string): string => join(root, `tmux-${process.getuid?.()}`, name);
+
+/** Puts a shell script in front of a multiplexer, to imitate another version. In it, the name means the real one. */
+export function withWrapper<Host extends Sandbox>(host: Host, program: string, script: string): Host {
+  const folder = join(host.root, "wrappers");
+  mkdirSync(folder);
+  writeFileSync(join(folder, program), `#!/bin/sh\nPATH=\${PATH#*:}\n${script}\n`, { mode: 0o700 });
+  return { ...host, env: { ...host.env, PATH: `${folder}:${host.env.PATH}` } };
+}
 
 /** A real tmux with the session "main". `env` is that of a program in its only pane. */
 export async function startTmux(

@@ -17,7 +17,7 @@ export async function openPane(
   env: NodeJS.ProcessEnv,
 ): Promise<PaneAddress> {
   // Multiplexers report success for a missing folder or program, or hang.
-  await Promise.all([request.cwd, request.argv[0]].filter(isAbsolute).map((path) => access(path)));
+  await Promise.all([request.cwd, programOf(request)].filter(isAbsolute).map((path) => access(path)));
   const tidy = { ...request, label: request.label.replace(/\p{Cc}/gu, " ") };
   const chosen = preferred ?? (await surrounding(env));
   if (chosen) return multiplexer(chosen, env).open(tidy);
@@ -40,6 +40,10 @@ export function focusPane(address: PaneAddress, env: NodeJS.ProcessEnv): Promise
 
 export function attachCommand(address: PaneAddress): string {
   return multiplexer(address.multiplexer, {}).attachCommand(address);
+}
+
+function programOf({ argv: [first, ...rest] }: PaneRequest): string {
+  return first === "env" ? (rest.find((word) => !word.includes("=")) ?? first) : first;
 }
 
 function multiplexer(name: MultiplexerName, env: NodeJS.ProcessEnv): Multiplexer<PaneAddress> {

@@ -20,6 +20,12 @@ export function currentHerdrSocket(env: NodeJS.ProcessEnv): string | undefined {
   return env.HERDR_ENV === "1" ? env.HERDR_SOCKET_PATH : undefined;
 }
 
+/** On Windows, Herdr's socket path is the name of a pipe. */
+export function endpointOf(socket: string, platform: NodeJS.Platform): string {
+  const pipes = "\\\\.\\pipe\\";
+  return platform === "win32" && !socket.startsWith(pipes) ? pipes + socket : socket;
+}
+
 export function herdr(env: NodeJS.ProcessEnv): Multiplexer<HerdrAddress> {
   return {
     async open({ label, cwd, argv }) {
@@ -50,11 +56,12 @@ export function herdr(env: NodeJS.ProcessEnv): Multiplexer<HerdrAddress> {
 
 /** Herdr takes one line of JSON for each connection, and answers with one. */
 async function ask<Result extends TSchema>(
-  path: string,
+  socket: string,
   method: string,
   result: Result,
   params: object,
 ): Promise<Static<Result>> {
+  const path = endpointOf(socket, process.platform);
   const connection = connect({ path, signal: AbortSignal.timeout(CALL_TIMEOUT_MS) }).setEncoding("utf8");
   connection.write(`${JSON.stringify({ id: "pi-dede", method, params })}\n`);
   try {

@@ -5,7 +5,7 @@ export interface PaneRequest {
   /** Unique, and made of [a-z0-9_]. It marks the pane as ours. */
   token: string;
   cwd: string;
-  /** Two words at least, because tmux hands a single word to a shell. */
+  /** Two words at least, because tmux hands a single word to a shell. It may begin with `env NAME=value`. */
   argv: [string, string, ...string[]];
   /** A private folder for layout files. */
   folder: string;

@@ -100,9 +100,11 @@ async function createPane(env: NodeJS.ProcessEnv, { label, cwd, argv }: PaneRequ
 
 /** The fields are empty when the pane or its server is gone. */
 async function describe(env: NodeJS.ProcessEnv, socket: string, pane: string, format: string): Promise<string[]> {
-  // display-message would answer for a missing pane too.
-  const query = ["list-panes", "-t", pane, "-f", `#{==:#{pane_id},${pane}}`, "-F", format];
-  return (await run(env, ["-S", socket], query).catch(() => "")).split(" ");
+  // display-message would answer for a missing pane too. This lists the whole window, and -f needs tmux 3.2.
+  const query = ["list-panes", "-t", pane, "-F", `#{pane_id} ${format}`];
+  const lines = (await run(env, ["-S", socket], query).catch(() => "")).split("\n");
+  const line = lines.find((candidate) => candidate.startsWith(`${pane} `));
+  return line?.split(" ").slice(1) ?? [];
 }
 
 function run(env: NodeJS.ProcessEnv, server: string[], ...commands: string[][]): Promise<string> {
@@ -112,7 +114,7 @@ function run(env: NodeJS.ProcessEnv, server: string[], ...commands: string[][]):
   return call("tmux", ["-u", ...server, ...words.slice(1)], env);
 }
 
-/** For values that tmux expands as formats. It leaves a run of "#" before "[" as it is. */
+/** For values that tmux expands as formats. Its versions disagree about "##[", so that bracket is quoted too. */
 function literal(text: string): string {
-  return text.replace(/#(?!#*\[)/g, "##");
+  return text.replaceAll("#", "##").replaceAll("#[", "##{l:[}");
 }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { quote } from "shell-quote";
 import { type Static, Type } from "typebox";
 import { newId } from "../../../contract/ids.ts";
-import { call, type Multiplexer, type PaneRequest } from "./multiplexer.ts";
+import { CALL_TIMEOUT_MS, call, type Multiplexer, type PaneRequest } from "./multiplexer.ts";
 
 export const ZellijAddress = Type.Object({
   multiplexer: Type.Literal("zellij"),
@@ -17,7 +17,7 @@ export type ZellijAddress = Static<typeof ZellijAddress>;
 
 const LOCATION = ["ZELLIJ_SOCKET_DIR", "XDG_RUNTIME_DIR", "TMPDIR"];
 /** Popups would take the focus, and a saved session could be brought back to run the program again. */
-const QUIET = ["--show-startup-tips", "false", "--show-release-notes", "false", "--session-serialization", "false"];
+const QUIET = "show_startup_tips false\nshow_release_notes false\nsession_serialization false\n";
 /** Now and then Zellij overlooks a live session that is busy. */
 const TRIES = 3;
 
@@ -32,19 +32,11 @@ export function zellij(env: NodeJS.ProcessEnv): Multiplexer<ZellijAddress> {
     async open(request) {
       const { token, folder } = request;
       const file = join(folder, "layout.kdl");
-      await writeFile(file, layout(request), { mode: 0o600 });
-      let session = await currentZellijSession(env);
-      if (session) {
-        await openTab(env, session, file);
-      } else {
-        // The name becomes part of a socket path, and Zellij hangs when that is too long.
-        session = `dede-${newId()}`;
-        await call(
-          "zellij",
-          ["attach", "--create-background", session, "options", "--default-layout", file, ...QUIET],
-          env,
-        );
-      }
+      const current = await currentZellijSession(env);
+      // Settings go in the layout, because Zellij 0.44 drops those after `attach`.
+      await writeFile(file, layout(request) + (current ? "" : QUIET), { mode: 0o600 });
+      if (current) await openTab(env, current, file);
+      const session = current ?? (await openSession(env, file, token));
       const location = Object.fromEntries(LOCATION.flatMap((name) => (env[name] ? [[name, env[name]]] : [])));
       return { multiplexer: "zellij", location, session, token };
     },
@@ -66,6 +58,28 @@ export function zellij(env: NodeJS.ProcessEnv): Multiplexer<ZellijAddress> {
       return [...variables, quote(["zellij", "attach", session])].join(" ");
     },
   };
+}
+
+async function openSession(env: NodeJS.ProcessEnv, file: string, token: string): Promise<string> {
+  // The name becomes part of a socket path, and Zellij hangs when that is too long.
+  const session = `dede-${newId()}`;
+  await call("zellij", ["--layout", file, "attach", "--create-background", session], env);
+  if (!(await ignoredLayout(env, session, token))) return session;
+  const end = (): Promise<string> => call("zellij", ["kill-session", session], env);
+  // This call too may overlook the session.
+  await end().catch(end);
+  throw new Error("This Zellij ignored the pane's layout. Use Zellij 0.43.1 or tmux, or run Pi inside Zellij.");
+}
+
+/** A new session has no tab at first, and may be gone already with its program. */
+async function ignoredLayout(env: NodeJS.ProcessEnv, session: string, token: string): Promise<boolean> {
+  const deadline = Date.now() + CALL_TIMEOUT_MS;
+  do {
+    const tabs = await act(env, session, "query-tab-names").catch(() => "");
+    if (tabs.includes(token) || !(await isRunning(env, session))) return false;
+    if (tabs) return true;
+  } while (Date.now() < deadline);
+  return false;
 }
 
 /** A new tab always takes the focus, so this goes back to where the person was. */
