@@ -1,65 +1,125 @@
-import { execFileSync, type SpawnSyncReturns, spawnSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import * as fs from "node:fs";
-import { homedir, tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { delimiter, join } from "node:path";
 import * as fc from "fast-check";
-import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
-import { readSearchCommand } from "../src/child/search/command.ts";
-import { acceptedForms, SEARCH_FLAGS, type SearchProgram } from "../src/child/search/flags.ts";
+import { beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { acceptedForms, FLAGS } from "../src/child/search/flags.ts";
+import { quotedSearch } from "../src/child/search/quoted.ts";
+import { searchTool } from "../src/child/search/tool.ts";
+import type { Search } from "../src/contract/identity.ts";
+import { findProgram } from "../src/processes/programs.ts";
+import { ALL, git, inShell, isAccepted, locally, scratchHome, WAYS, write } from "./support/search.ts";
 
-const ALL: SearchProgram[] = ["rg", "grep", "find", "ls", "git"];
-const RUNS = { seed: 6, numRuns: 300 };
-const root = fs.mkdtempSync(join(tmpdir(), "dede-search-"));
-const plain = join(root, "plain");
+const root = scratchHome();
 const repo = join(root, "repo");
+const COMMANDS = fs
+  .readFileSync(join(import.meta.dirname, "fixtures/search-commands.txt"), "utf8")
+  .trim()
+  .split("\n");
 
-function write(path: string, text: string): void {
-  fs.mkdirSync(dirname(path), { recursive: true });
-  fs.writeFileSync(path, text, { mode: 0o755 });
+function usePath(path: string): void {
+  const before = process.env.PATH;
+  vi.stubEnv("PATH", path);
+  onTestFinished(() => void vi.stubEnv("PATH", before));
 }
 
-const argsOf = async (command: string): Promise<string[]> => (await readSearchCommand(command, ALL, plain)).args;
-
 beforeAll(() => {
-  vi.stubEnv("HOME", root);
-  vi.stubEnv("XDG_CONFIG_HOME", root);
-  vi.stubEnv("GIT_CONFIG_NOSYSTEM", "1");
-  write(join(root, ".gitconfig"), "[user]\nname = Test\nemail = test@example.com\n");
-  for (const name of ["src/a.ts", "src/b.ts", "src/[id]/c.ts", "--pre=x.md", "-delete"]) write(join(plain, name), "");
+  const files = {
+    "README.md": "# Title\n",
+    ".gitignore": "*.log\n",
+    "docs/plan.md": "retry: twice\nretry: twice\npause: once\n",
+    "src/a.ts": "function retry() {\n  pause();\n}\n",
+    "src/b.ts": "pause();\n",
+    "src/[id]/c.ts": "retry();\n",
+  };
+  for (const [name, text] of Object.entries(files)) write(join(repo, name), text);
+  for (const command of ["init", "add .", "commit -m first", "tag v1", "checkout -b topic", "remote add origin ../x"]) {
+    git(repo, ...command.split(" "));
+  }
+  for (const command of ["commit -am second", "stash", "status"]) {
+    fs.appendFileSync(join(repo, "src/b.ts"), `// ${command}\n`);
+    git(repo, ...command.split(" "));
+  }
+  write(join(repo, "big.txt"), Array.from({ length: 300_000 }, (_, line) => `${line}\n`).join(""));
 });
 
-afterAll(() => {
-  vi.unstubAllEnvs();
-  fs.rmSync(root, { recursive: true });
+describe.each(WAYS)("%s", (_, run) => {
+  const multiline = ["\n# look\nls src &&\n  ls \\\n docs |\n wc -l\n\npwd;\n"];
+  test.each([...COMMANDS, ...multiline])("%j gives what bash gives", async (command) => {
+    expect(await run(command, repo)).toEqual(inShell("bash", command, repo));
+  });
+
+  test("so does any chain of commands", async () => {
+    const source = fc.constantFrom("cat docs/plan.md", "ls src", "false", "echo b a", "grep -c x README.md", "pwd");
+    const filter = fc.constantFrom("| head -1", "| sort -r", "| uniq", "| grep a", "| wc -l", "| true", ">/dev/null");
+    const pipeline = fc.tuple(source, fc.array(filter, { maxLength: 2 })).map((parts) => parts.flat().join(" "));
+    const step = fc.tuple(fc.oneof(pipeline, fc.constant("cd .")), fc.constantFrom("&&", "||", ";", "\n"));
+    await fc.assert(
+      fc.asyncProperty(fc.array(step, { minLength: 1, maxLength: 4 }), async (steps) => {
+        const command = steps.flat().slice(0, -1).join(" ");
+        expect(await run(command, repo)).toEqual(inShell("bash", command, repo));
+      }),
+      { seed: 6, numRuns: 40 },
+    );
+  });
+
+  test("any quoted text stays text", async () => {
+    const text = fc.string({ unit: fc.constantFrom(..."a1 \n\t'\"\\$`#*?[]{,}~|&;<>()!é😀") });
+    await fc.assert(
+      fc.asyncProperty(text, async (word) => {
+        const single = `'${word.replaceAll("'", "'\\''")}'`;
+        const double = `"${word.replace(/["\\$`]/g, "\\$&")}"`;
+        expect((await run(`printf '<%s>' ${single} ${double}`, repo)).output).toBe(`<${word}><${word}>`);
+      }),
+      { seed: 6, numRuns: 100 },
+    );
+  });
+
+  test("whatever is accepted splits and expands as it does in bash", async () => {
+    const unit = fc.constantFrom(
+      ..."ab  '\"\\$#!=*?",
+      "\\\n",
+      "'a b'",
+      '"a$"',
+      '"\\b"',
+      "{a,b}",
+      "\\ ",
+      "src/",
+      "[ab]",
+    );
+    const commands = fc.string({ unit }).map((text) => `printf '<%s>' . ${text}`);
+    await fc.assert(
+      fc.asyncProperty(commands, async (command) => {
+        fc.pre(isAccepted(command));
+        expect(await run(command, repo)).toEqual(inShell("bash", command, repo));
+      }),
+      { seed: 6, numRuns: 100 },
+    );
+  });
+
+  test("a program in the project is not found through a relative entry of PATH", async () => {
+    const project = join(root, "impostor");
+    write(join(project, "ls"), "#!/bin/sh\necho impostor\n");
+    usePath(["", ".", process.env.PATH].join(delimiter));
+    expect((await run("ls", project)).output).toBe("ls\n");
+  });
 });
 
-describe("reading", () => {
-  test.each([
-    [String.raw`grep 'a|b$' "foo$" '\bword\b' "a\.b" "a$|b"`, ["a|b$", "foo$", "\\bword\\b", "a\\.b", "a$|b"]],
-    ["grep a#b '#c' \\#d ''", ["a#b", "#c", "#d", ""]],
-    ["grep '$(x) `y` $Z' \"\\$Z\" 'a\nb'", ["$(x) `y` $Z", "$Z", "a\nb"]],
-    ["\n grep -rn \\\n  x .\n", ["-rn", "x", "."]],
-    ["grep -e --pre -- --output", ["-e", "--pre", "--", "--output"]],
-    ["grep -r --include=*.{ts,md} x", ["-r", "--include=*.ts", "--include=*.md", "x"]],
-    ["ls src/*.ts 'src/*.ts' none/*", ["src/a.ts", "src/b.ts", "src/*.ts", "none/*"]],
-    ["ls 'src/[id]'/*.ts src/[a].ts", ["src/[id]/c.ts", "src/a.ts"]],
-    ["find *", ["./--pre=x.md", "./-delete", "src"]],
-  ])("%j reaches the program as a shell would pass it", async (command, args) => {
-    expect(await argsOf(command)).toEqual(args);
-  });
-
-  test("a leading tilde is the home folder", async () => {
-    expect(await argsOf("ls ~/x '~' a~1")).toEqual([join(homedir(), "x"), "~", "a~1"]);
-  });
-
+describe("refusals", () => {
   test.each([
     ["", "empty"],
-    ["cat x", "program cat"],
+    ["touch x", "program touch"],
     ["A=1 ls", "program A=1"],
-    ["ls | head", "operator |"],
-    ["ls 2>/dev/null", "operator >"],
-    ["ls\nls", "second command"],
-    ["grep #include x", "comment"],
+    ["ls | sh", "program sh"],
+    ["ls\nrm x", "program rm"],
+    ["ls > x", "operator >"],
+    ["ls 2>/dev/null/../x", "operator >"],
+    ["ls & ls", "operator &"],
+    ["(ls)", "operator ("],
+    ["ls &&", "missing after"],
+    ["| ls", "missing before"],
+    ["cd src | ls", "no pipe"],
+    ["cd -", "one folder"],
     ["ls 'a", "left open"],
     ["ls $HOME", "Variables"],
     ['ls "$(pwd)"', "substitutions"],
@@ -70,10 +130,29 @@ describe("reading", () => {
     ["rg -nz x", "flag -z"],
     ["rg --hostname-bin=x y", "flag --hostname-bin"],
     ["rg -e -- --pre=cat", "flag --pre"],
+    ["sort -ro x", "flag -o"],
+    ["sort --compress-program=x", "flag --compress-program"],
+    ["uniq a b", "second file"],
+    ["uniq - b", "second file"],
+    ["uniq *", "second file"],
+    ["tail -f x", "flag -f"],
+    ["tail +1f x", "follow"],
+    ["sed -i 1d x", "flag -i"],
+    ["sed -n '1w x'", "sed takes"],
+    ["sed -ne1p -e '1e ls'", "sed takes"],
+    ["sed 's/a/b/w x'", "sed takes"],
+    ["sed 's/[/]/g;s/w x/'", "sed takes"],
+    ["sed -n /*/p", "sed takes"],
     ["find . -delete", "flag -delete"],
     ["find -- . -delete", "flag --"],
-    ["find . -exec ls {} \\;", "flag -exec"],
     ["find . -fprint x", "flag -fprint"],
+    ["find . -exec rm {} +", "start rm"],
+    ["find . -exec uniq {} +", "start uniq"],
+    ["find . -exec grep * -e -delete {} +", "Quote the wildcards"],
+    ["find . -exec sed -n '/{}/p' x \\;", "whole file name"],
+    ["ls | xargs git", "start git"],
+    ["ls | xargs sed -n", "sed takes"],
+    ["ls | xargs -I n rg -n x", "only {}"],
     ["git commit", "git commit"],
     ["git -c core.pager=x log", "git -c"],
     ["git diff --output=x", "flag --output"],
@@ -81,191 +160,99 @@ describe("reading", () => {
     ["git log --format --output=x", "flag --output"],
     ["git log --grep -- --output=x", "needs a value"],
     ["git log --format='%h %+G?'", "gpg"],
+    ["git rev-list --pretty=named HEAD", "flag --pretty"],
+    ["git branch --format='%(signature)'", "gpg"],
     ["git status -v", "flag -v"],
+    ["git grep -O x", "flag -O"],
+    ["git blame -- a --output=x", "such a path"],
+    ["git cat-file --filters HEAD:a", "flag --filters"],
+    ["git describe --dirty", "flag --dirty"],
+    ["git branch -v x", "only to list"],
+    ["git tag --format=--list x", "only to list"],
+    ["git remote update", "only to list"],
+    ["git stash", "git stash"],
+    ["git reflog expire", "git reflog"],
+    ["git config a.b c --get", "git config"],
   ])("%j is refused with its cause and the accepted forms", async (command, cause) => {
-    await expect(argsOf(command)).rejects.toThrow(cause);
-    await expect(argsOf(command)).rejects.toThrow(acceptedForms(ALL));
+    await expect(locally(command, repo)).rejects.toThrow(cause);
+    expect(() => quotedSearch(command, ALL)).toThrow(cause);
+    expect(() => quotedSearch(command, ALL)).toThrow(acceptedForms(ALL.programs));
   });
 
-  test("only the programs on offer are accepted or named", async () => {
-    await expect(readSearchCommand("ls", ["git"], plain)).rejects.toThrow(
-      "one plain `git diff|show|log|status` command",
-    );
+  test("the accepted forms are short, and name only the programs on offer", () => {
+    expect(Buffer.byteLength(acceptedForms(ALL.programs))).toBeLessThan(450);
+    expect(acceptedForms(["ls"])).not.toMatch(/git|rg|find/);
   });
 
-  test("any quoted text stays text", async () => {
-    const text = fc.string({ unit: fc.constantFrom(..."a1 \n\t'\"\\$`#*?[]{,}~|&;<>()!é😀") });
-    await fc.assert(
-      fc.asyncProperty(text, async (word) => {
-        const single = `'${word.replaceAll("'", "'\\''")}'`;
-        const double = `"${word.replace(/["\\$`]/g, "\\$&")}"`;
-        expect(await argsOf(`grep -- ${single} ${double}`)).toEqual(["--", word, word]);
-      }),
-      RUNS,
-    );
+  test("a child that may not read files has the filters only for pipes", () => {
+    const search: Search = { tool: "bash", programs: ["find"] };
+    const piped = ["find . | sort -r | head -n 3", "find . | sed -n 1p | tr a b", "find . | grep -v a"];
+    const reading = ["cat a", "sed -n 1p a", "grep -r a", "grep -e a b", "grep *", "rg a", "ls", "git log"];
+    const started = ["find . -exec cat {} +", "find . | xargs head", "find . | xargs grep a"];
+    expect([...piped, ...reading, ...started].filter((command) => isAccepted(command, search))).toEqual(piped);
   });
 
-  test("whatever is accepted splits as it does in bash", async () => {
-    const unit = fc.constantFrom(..."ab  '\"\\$#!=", "\\\n", "'a b'", '"a$"', '"\\b"', "{a,b}", "\\ ");
-    await fc.assert(
-      fc.asyncProperty(fc.string({ unit }), async (text) => {
-        const args = await argsOf(`ls . ${text}`).catch(() => undefined);
-        if (!args) return fc.pre(false);
-        const printed = execFileSync("bash", ["-c", `printf '%s\\0' . ${text}`], { cwd: plain, encoding: "utf8" });
-        expect(args).toEqual(printed.split("\0").slice(0, -1));
-      }),
-      RUNS,
-    );
-  });
-
-  test("an unquoted operator or expansion is refused wherever it stands", async () => {
-    const words = fc.array(fc.constantFrom("a", " ", "'b;'", '"c|"', "\\&")).map((parts) => parts.join(""));
-    const syntax = fc.constantFrom(..."|&;<>()\n`", "$x", "$(x)", "$?", "$'x'");
-    await fc.assert(
-      fc.asyncProperty(words, syntax, words, async (before, middle, after) => {
-        await expect(argsOf(`ls ${before}${middle}${after} x`)).rejects.toThrow();
-      }),
-      RUNS,
-    );
+  test("uniq and sed get their flags first, where BSD looks for them", () => {
+    expect(quotedSearch("uniq a -c; sed 'w x' -e 1p", ALL)).toMatch(/'-c' '--' 'a'.*'-e' '1p' '--' 'w x'/);
   });
 
   test("rg takes the word after each valued flag as its value, as we do", () => {
-    for (const flag of SEARCH_FLAGS.rg.split(/\s+/).filter((entry) => entry.endsWith("="))) {
-      const { stderr } = spawnSync("rg", [flag.slice(0, -1)], { cwd: plain, encoding: "utf8" });
+    for (const flag of FLAGS.rg.split(/\s+/).filter((entry) => entry.endsWith("="))) {
+      const { stderr } = spawnSync("rg", [flag.slice(0, -1)], { cwd: repo, encoding: "utf8" });
       expect(stderr, flag).toMatch(/missing value|requires a value|value is required/);
     }
   });
 });
 
-describe("running in a repository whose configuration starts programs", () => {
-  const git = (cwd: string, ...args: string[]): string =>
-    execFileSync("git", args, { cwd, encoding: "utf8", stdio: "pipe" }).trim();
+describe("the tool", () => {
+  test.each(["grep -c Title | cat", "git grep -c Title", "cd . && git grep -c Title"])(
+    "named git takes %j",
+    async (command) => {
+      const search: Search = { tool: "git", programs: ["git"] };
+      expect((await locally(command, repo, search)).output).toBe("README.md:1\n");
+      expect(inShell("sh", quotedSearch(command, search), repo).output).toBe("README.md:1\n");
+    },
+  );
 
-  /** A program that leaves a marker when it is started. */
-  function trap(name: string): string {
-    const path = join(root, "traps", name);
-    write(path, `#!/bin/sh\n: > '${root}/marker-${name}'\n`);
-    return path;
-  }
-
-  function snapshot(): Record<string, string> {
-    const entries = fs.readdirSync(root, { recursive: true, withFileTypes: true });
-    return Object.fromEntries(
-      entries.map((entry) => {
-        const path = join(entry.parentPath, entry.name);
-        return [path, entry.isFile() ? fs.readFileSync(path, "base64") : ""];
-      }),
-    );
-  }
-
-  async function run(command: string): Promise<SpawnSyncReturns<string>> {
-    const { program, args, env } = await readSearchCommand(command, ALL, repo);
-    const stdio = ["ignore", "pipe", "pipe"] as const;
-    return spawnSync(program, args, {
-      cwd: repo,
-      env: { ...process.env, ...env },
-      stdio: [...stdio],
-      encoding: "utf8",
+  test("says which program is missing, and finds rg in Pi's own folder", async () => {
+    const rg = findProgram("rg") ?? "";
+    usePath(join(root, "empty"));
+    expect(await locally("rg Title", repo)).toEqual({
+      output: expect.stringContaining("rg is not installed"),
+      status: 127,
     });
-  }
+    fs.mkdirSync(join(root, "agent/bin"), { recursive: true });
+    fs.symlinkSync(rg, join(root, "agent/bin/rg"));
+    expect((await locally("rg Title", repo)).output).toBe("README.md:# Title\n");
+  });
 
-  beforeAll(() => {
-    const sub = join(repo, "sub");
-    for (const folder of [sub, repo]) {
-      for (const name of ["a.ts", "b.md", "same.txt"]) write(join(folder, name), "one\n");
-      git(folder, "init", "-q");
-      git(folder, "add", ".");
-      git(folder, "commit", "-qm", "first");
-    }
-    write(join(repo, "a.ts"), "two\n");
-    git(repo, "commit", "-qam", "second");
-    const signature = "gpgsig -----BEGIN PGP SIGNATURE-----\n x\n -----END PGP SIGNATURE-----";
-    write(join(root, "signed"), `${git(repo, "cat-file", "commit", "HEAD").replace("\n\n", `\n${signature}\n\n`)}\n`);
-    git(repo, "update-ref", "HEAD", git(repo, "hash-object", "-w", "-t", "commit", join(root, "signed")));
-
-    git(repo, "config", "uploadpack.allowFilter", "true");
-    git(root, "clone", "-q", "--no-checkout", "--filter=blob:none", `file://${repo}`, "partial");
-    git(join(root, "partial"), "config", "remote.origin.uploadpack", trap("fetch"));
-
-    for (const [folder, name] of [
-      [repo, "Top.v1"],
-      [sub, "inner"],
-    ] as const) {
-      // Edits that keep the size make git read the file through its filter.
-      for (const file of ["a.ts", "b.md"]) write(join(folder, file), "new\n");
-      fs.utimesSync(join(folder, "same.txt"), 1, 1);
-      write(join(folder, ".git/info/attributes"), `*.ts diff=x filter=${name}\n*.md diff=y filter=long\n`);
-      fs.copyFileSync(trap("hook"), join(folder, ".git/hooks/post-index-change"));
-      const settings = {
-        "diff.external": trap("external"),
-        "diff.x.command": trap("driver"),
-        "diff.y.textconv": trap("textconv"),
-        "diff.submodule": "diff",
-        "status.submoduleSummary": "true",
-        "core.fsmonitor": trap("fsmonitor"),
-        "core.pager": trap("pager"),
-        [`filter.${name}.clean`]: trap(`clean-${name}`),
-        [`filter.${name}.required`]: "true",
-        "filter.long.process": trap("process"),
-        "gpg.program": trap("gpg"),
-        "log.showSignature": "true",
-        "pretty.signed": "%G? %s",
-      };
-      for (const [key, value] of Object.entries(settings)) git(folder, "config", key, value);
-    }
-    write(join(root, "rgrc"), `--pre=${trap("pre")}\n`);
-    vi.stubEnv("RIPGREP_CONFIG_PATH", join(root, "rgrc"));
+  test("ends a writer that would never stop once its reader has gone", async () => {
+    expect(await locally("cat /dev/zero | tr '\\0' a | head -c 3", repo)).toEqual({ output: "aaa", status: 0 });
   });
 
   test.each([
-    ["rg -n -g '*.ts' -C3 --type=ts new", "a.ts:1:new"],
-    ["grep -rn new --include=*.md .", "b.md:1:new"],
-    ["find . -not -path '*/node_modules/*' \\( -name '*.ts' -o -name '*.md' \\) -mtime -1", "./a.ts"],
-    ["ls -la *.ts", "a.ts"],
-    ["git status", "modified:   a.ts"],
-    ["git status --short -b -uno", " M b.md"],
-    ["git --no-pager diff", "+new"],
-    ["git diff --stat", "2 files changed"],
-    ["git diff HEAD~1 -U1 -- b.md", "-one"],
-    ["git diff --no-index a.ts same.txt", "+one"],
-    ["git -C sub diff", "+new"],
-    ["git log --oneline -5", "second"],
-    ["git log -p -m -S one", "+one"],
-    ["git log -L 1,1:b.md", "+one"],
-    ["git log --pretty=signed", "second"],
-    ["git show", "+two"],
-    ["git show HEAD:b.md", "one"],
-    ["git -C ../partial show", ""],
-  ])("%s answers and changes nothing", async (command, expected) => {
-    const before = snapshot();
-    const { stdout, stderr, error } = await run(command);
-    expect(error).toBeUndefined();
-    expect(stdout, stderr).toContain(expected);
-    expect(snapshot()).toEqual(before);
-  });
-
-  test("no allowed git flag changes anything", { timeout: 30_000 }, async () => {
-    const before = snapshot();
-    for (const entry of SEARCH_FLAGS.git.split(/\s+/)) {
-      const flag = entry.replace("?", "").replace("=", " 1");
-      await run(`git diff ${flag}`);
-      await run(`git show ${flag}`);
-    }
-    expect(snapshot()).toEqual(before);
-  });
-
-  test("a filter that cannot be overridden stops git", async () => {
-    git(join(root, "partial"), "config", "filter.a=b.clean", trap("odd"));
-    await expect(run("git -C ../partial status")).rejects.toThrow("cannot be switched off");
-  });
-
-  test("the same commands spring the traps when they are run as written", () => {
-    // The trap filters fail, which would stop git before it reached a diff driver.
-    const unfiltered = "-c filter.long.process= -c filter.Top.v1.required=false";
-    const commands = [`${unfiltered} show --ext-diff`, `${unfiltered} log -p`, "diff", "status", "-C ../partial show"];
-    for (const command of commands) spawnSync("git", command.split(" "), { cwd: repo });
-    spawnSync("rg", ["x", "a.ts"], { cwd: repo });
-    const markers = ["driver", "textconv", "fsmonitor", "clean-Top.v1", "process", "gpg", "fetch", "pre"];
-    expect(fs.readdirSync(root)).toEqual(expect.arrayContaining(markers.map((name) => `marker-${name}`)));
+    ["an abort", undefined, "Command aborted"],
+    ["a timeout", 1, "timed out after 1 seconds"],
+  ])("streams, and at %s ends every process and starts no more", async (name, timeout, message) => {
+    const fifo = join(root, name);
+    execFileSync("mkfifo", [fifo]);
+    const command = `echo begun; find '${fifo}' -exec cat {} + | sort; echo later`;
+    const abort = new AbortController();
+    const seen = Promise.withResolvers<void>();
+    const onUpdate = (update: unknown): void => void (JSON.stringify(update).includes("begun") && seen.resolve());
+    const running = searchTool(ALL, repo).execute(
+      "id",
+      { command, timeout },
+      abort.signal,
+      onUpdate,
+      undefined as never,
+    );
+    const failure = running.catch((error: Error) => error.message);
+    // Opening waits for cat, and writing fails once no cat is left.
+    const [pipe] = await Promise.all([fs.promises.open(fifo, "w"), seen.promise]);
+    onTestFinished(() => pipe.close());
+    if (!timeout) abort.abort();
+    expect(await failure).toMatch(new RegExp(`^begun\\s+(Command )?${message}$`));
+    await vi.waitFor(() => expect(pipe.write("x")).rejects.toThrow("EPIPE"), 30_000);
   });
 });

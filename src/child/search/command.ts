@@ -1,85 +1,114 @@
-import { execFile } from "node:child_process";
-import { devNull } from "node:os";
-import { promisify } from "node:util";
-import { acceptedForms, checkFlags, GIT_COMMANDS, type SearchProgram } from "./flags.ts";
-import { splitWords } from "./words.ts";
+import type { Search } from "../../contract/identity.ts";
+import { messageOf } from "../../text/plain.ts";
+import { acceptedForms, FLAGS, readFlags, readValue } from "./flags.ts";
+import { checkGit, GIT_FLAGS } from "./git.ts";
+import { type Command, parseSteps, type Step } from "./syntax.ts";
+import { WILDCARD, type Word, withoutWildcards } from "./words.ts";
 
-export interface SearchCommand {
-  program: SearchProgram;
-  args: string[];
-  /** To be laid over this process's environment. */
-  env: Record<string, string>;
-}
+/** An argument, or the name of a program that find or xargs is to start. */
+export type Argument = Word | { program: string };
+type Call = { program: string; args: Argument[]; listSettings?: Word[] };
+export type Checked = Call & Omit<Command, "words">;
 
-/** Each of these would let a repository's own configuration write or start a program. */
-const GIT_SETTINGS = [
-  "core.fsmonitor=",
-  `core.hooksPath=${devNull}`,
-  // `git diff` rewrites the index in spite of --no-optional-locks.
-  "diff.autoRefreshIndex=false",
-  "diff.submodule=short",
-  "status.submoduleSummary=false",
-  // With "remerge", -m runs merge drivers.
-  "log.diffMerges=separate",
-  "log.showSignature=false",
-  // A configured format can ask for a signature check too.
-  "gpg.program=",
-  "gpg.ssh.program=",
-  "gpg.x509.program=",
-];
+/** No argument makes these write or start a program. */
+const PLAIN = ["echo", "printf", "true", "false", "basename", "dirname"];
+const INSPECTING = ["test", "[", "stat", "du", "realpath"];
+/** To these, any number of operands are only names to read. */
+const STARTABLE = [...PLAIN, "ls", "stat", "du", "rg", "grep", "cat", "head", "tail", "wc", "nl", "cut", "sed"];
 
-/** Turns a command line into an argv that only reads, to be run in `cwd` with no shell and no stdin. */
-export async function readSearchCommand(
-  command: string,
-  programs: readonly SearchProgram[],
-  cwd: string,
-): Promise<SearchCommand> {
+// GNU and BSD sed disagree on whether a delimiter in brackets ends a pattern, so brackets may hold none.
+const upTo = (end: string): string => String.raw`(\\.|\[(?!\^\])[^\]\[\\\n${end}]+\]|[^\[\\\n${end}])*[${end}]`;
+const SED_ADDRESS = String.raw`(\+?\d+|\$|/${upTo("/")})`;
+const SED_ACTION = ["[pqd=]", ...[..."/|#"].map((end) => `s[${end}]${upTo(end)}${upTo(end)}[gp]*`)].join("|");
+const SED_SCRIPT = new RegExp(`^( *(${SED_ADDRESS}(, ?${SED_ADDRESS})? ?)?(${SED_ACTION})(;|$))+$`);
+
+/** Turns a command line into pipelines that only read. It looks at no file, so they can run on any machine. */
+export function checkSearch(line: string, { tool, programs }: Search): Step<Checked>[] {
   try {
-    const [name, ...args] = splitWords(command, cwd);
-    const program = programs.find((allowed) => allowed === name);
-    if (!program) throw new Error(name ? `The program ${name} is not available.` : "The command is empty.");
-    if (program === "git") return await readGit(args, cwd);
-    checkFlags(program, args);
-    return { program, args: program === "rg" ? ["--no-config", ...args] : args, env: {} };
+    const steps = parseSteps(line);
+    const first = steps[0]?.pipeline[0]?.words ?? [];
+    // A tool named git is given "diff HEAD" as often as "git diff HEAD".
+    const isProgram = ["git", "cd", "pwd", ...PLAIN, ...INSPECTING, ...Object.keys(FLAGS)].includes(first[0] ?? "");
+    if (tool === "git" && (!isProgram || Object.hasOwn(GIT_FLAGS, first[0] ?? ""))) first.unshift("git");
+    const check = ({ words, ...outputs }: Command): Checked => ({ ...checkCall(words, programs), ...outputs });
+    return steps.map(({ after, pipeline }) => {
+      if (pipeline.length > 1 && pipeline.some(({ words }) => words[0] === "cd")) throw new Error("cd takes no pipe.");
+      return { after, pipeline: pipeline.map(check) };
+    });
   } catch (cause) {
-    throw new Error(`${cause instanceof Error ? cause.message : cause} ${acceptedForms(programs)}`, { cause });
+    throw new Error(`${messageOf(cause)} ${acceptedForms(programs)}`, { cause });
   }
 }
 
-async function readGit(words: string[], cwd: string): Promise<SearchCommand> {
-  const place: string[] = [];
-  while (words[0] === "--no-pager" || words[0] === "-C") {
-    if (words[0] === "-C") place.push(...words.splice(0, 2));
-    else words.shift();
+function checkCall([program = "", ...words]: Word[], programs: Search["programs"]): Call {
+  const canRead = programs.includes("git");
+  const isListed = programs.some((name) => name === program);
+  if (PLAIN.includes(program) || (canRead && INSPECTING.includes(program))) return { program, args: words };
+  if (program === "pwd") return { program, args: ["-L", ...readFlags(program, words, "-L -P").args] };
+  if (program === "cd" && (words.length !== 1 || /^(-|$)/.test(words.join()))) throw new Error("cd needs one folder.");
+  if (program === "cd") return { program, args: words.map(withoutWildcards) };
+  if (isListed && program === "ls") return { program, args: words };
+  if (isListed && program === "git") return { program, ...checkGit(words) };
+  if (isListed && program === "find") return { program, args: checkFind(words, programs) };
+  if (!Object.hasOwn(FLAGS, program) || (!isListed && ["rg", "find"].includes(program))) {
+    throw new Error(`The program ${withoutWildcards(program)} is not available.`);
   }
-  const [command = "", ...args] = words;
-  if (!GIT_COMMANDS.includes(command)) throw new Error(`\`${`git ${command}`.trim()}\` is not available.`);
-  checkFlags(command === "status" ? "git status" : "git", args);
-  if (args.some((arg) => /^--(format|pretty)=.*%[-+ ]?G/s.test(arg))) throw new Error("A %G format would start gpg.");
-
-  const settings = [...GIT_SETTINGS, ...(await filterOverrides(place, cwd))].flatMap((setting) => ["-c", setting]);
-  // Looking for changes inside a submodule starts another git, under that submodule's configuration.
-  const guards = ["--ignore-submodules=dirty", ...(command === "status" ? [] : ["--no-ext-diff", "--no-textconv"])];
-  return {
-    program: "git",
-    args: [...place, "--no-pager", "--no-optional-locks", ...settings, command, ...guards, ...args],
-    // A partial clone fetches missing objects. A git too old for the first variable is left with no transport.
-    env: { GIT_NO_LAZY_FETCH: "1", GIT_ALLOW_PROTOCOL: "" },
-  };
+  if (program === "xargs") return { program, args: checkXargs(words, programs) };
+  // A grep that the child was not given is still a filter for pipes.
+  return { program, args: checkReader(program, words, isListed || (canRead && program !== "grep")) };
 }
 
-/** No switch turns filters off, and .git/info/attributes outranks --attr-source, so each one is emptied by name. */
-async function filterOverrides(place: readonly string[], cwd: string): Promise<string[]> {
-  const { stdout } = await promisify(execFile)("git", [...place, "config", "--list", "--name-only", "-z"], {
-    cwd,
-    // GIT_CONFIG would point `git config`, and only that command, at another file.
-    env: { ...process.env, GIT_CONFIG: undefined },
-    timeout: 10_000,
-  });
-  const filters = new Set(stdout.split("\0").flatMap((key) => /^filter\..*\./s.exec(key) ?? []));
-  return [...filters].flatMap((filter) => {
-    // -c ends a key at its first "=", and bytes that are not UTF-8 cannot be passed back.
-    if (/[=\uFFFD]/.test(filter)) throw new Error("This repository has a git filter that cannot be switched off.");
-    return ["clean=", "smudge=", "process=", "required=false"].map((setting) => filter + setting);
-  });
+function checkReader(program: string, words: Word[], mayReadFiles: boolean): Word[] {
+  const { args, flags, options, operands } = readFlags(program, words);
+  const scripts = flags.flatMap((flag) => /(?<=^(?:-e|--regexp)=).*/s.exec(flag) ?? []);
+  const files = program === "tr" ? [] : [...operands];
+  if (["sed", "grep"].includes(program) && scripts.length === 0) scripts.push(...files.splice(0, 1));
+  const hasGlob = operands.some((word) => WILDCARD.test(word));
+  const findsFiles = program === "grep" && flags.some((flag) => /^(-[rRf]|--recursive|--file=)/.test(flag));
+  if (!mayReadFiles && (files.length > 0 || hasGlob || findsFiles)) throw new Error(`${program} may read only a pipe.`);
+  if (program === "uniq" && (files.length > 1 || hasGlob)) throw new Error("uniq would write to a second file.");
+  if (program === "tail" && files.some((file) => /^\+\w*f$/i.test(file))) throw new Error("tail may not follow.");
+  if (program === "sed" && !scripts.every((script) => SED_SCRIPT.test(script) && !script.includes("\0"))) {
+    throw new Error("sed takes only quoted p, d, q, = and s/a/b/g commands, with line numbers or /patterns/.");
+  }
+  // BSD programs take a flag that follows an operand for a file, which uniq would write, or for the script of sed.
+  if (program === "sed" || program === "uniq") return [...options, "--", ...operands];
+  return program === "rg" ? ["--no-config", ...args] : args;
+}
+
+function checkFind(words: Word[], programs: Search["programs"]): Argument[] {
+  const known = FLAGS.find?.split(/\s+/) ?? [];
+  const args: Argument[] = [];
+  for (let word = words.shift(); word !== undefined; word = words.shift()) {
+    args.push(word);
+    if (word === "-exec") {
+      const end = words.findIndex((next) => next === ";" || next === "+");
+      if (end < 0 || (words[end] === "+" && words[end - 1] !== "{}")) throw new Error("End -exec with {} + or \\;.");
+      args.push(...checkStarted(words.splice(0, end), programs), ...words.splice(0, 1));
+    } else if (known.includes(`${word}=`)) args.push(readValue("find", word, words.shift()));
+    else if (word.startsWith("-") && (!known.includes(word) || word.endsWith("="))) {
+      throw new Error(`The flag ${word} is not allowed for find.`);
+    }
+  }
+  return args;
+}
+
+function checkXargs(words: Word[], programs: Search["programs"]): Argument[] {
+  const start = words.findIndex((word, index) => !word.startsWith("-") && !/^-[dILn]$/.test(words[index - 1] ?? ""));
+  const { options, flags } = readFlags("xargs", start < 0 ? words : words.slice(0, start));
+  // Any other placeholder could be a part of a flag that we have checked.
+  if (flags.some((flag) => flag.startsWith("-I") && flag !== "-I={}")) throw new Error("xargs -I takes only {}.");
+  return [...options, ...checkStarted(start < 0 ? ["echo"] : words.slice(start), programs)];
+}
+
+/** A command that is completed with names which we never see. After `--`, none of them can be a flag. */
+function checkStarted([program = "", ...words]: Word[], programs: Search["programs"]): Argument[] {
+  if (!STARTABLE.includes(program)) throw new Error(`find and xargs may not start ${withoutWildcards(program)}.`);
+  if (words.some((word) => WILDCARD.test(word))) throw new Error(`Quote the wildcards in the arguments of ${program}.`);
+  checkCall([program, ...words, "{}"], programs);
+  if (!FLAGS[program]) return [{ program }, ...words];
+  const { options, operands } = readFlags(program, words);
+  const inner = [...options, ...operands.filter((word) => word !== "{}")];
+  if (inner.some((word) => word.includes("{}"))) throw new Error("{} may stand only for a whole file name.");
+  return [{ program }, ...(program === "rg" ? ["--no-config"] : []), ...options, "--", ...operands];
 }

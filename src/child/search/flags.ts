@@ -1,20 +1,19 @@
 import type { Search } from "../../contract/identity.ts";
+import { type Word, withoutWildcards } from "./words.ts";
 
-export type SearchProgram = Search["programs"][number];
-
-export const GIT_COMMANDS = ["diff", "show", "log", "status"];
-
-export function acceptedForms(programs: readonly SearchProgram[]): string {
-  const names = programs.map((program) => `\`${program === "git" ? `git ${GIT_COMMANDS.join("|")}` : program}\``);
-  const list = new Intl.ListFormat("en", { type: "disjunction" }).format(names);
-  return `Give one plain ${list} command with read-only flags. Quotes and globs work; pipes, redirection, &&, cd and variables do not.`;
+export function acceptedForms(programs: Readonly<Search["programs"]>): string {
+  const names = programs.map((name) =>
+    name === "git" ? "git (reading verbs: diff, log, show, grep, blame...)" : name,
+  );
+  const input = programs.includes("git") ? "files or pipes" : "pipes only";
+  return `Use ${names.join(", ")}, cd, pwd and echo with read-only flags, and on ${input} cat, head, tail, wc, sort, uniq, cut, tr, nl and sed -n 'N,Mp'. Quotes, globs, |, &&, ||, ; and 2>/dev/null work; other programs, variables, $(), loops and redirection to files do not.`;
 }
 
 /**
  * The flags that can neither write nor start another program. A trailing `=` means that the flag needs a value, and
  * `?` that one may be attached. `-0` stands for any count, as in `-5`. A wrong `=` would hide the next flag from us.
  */
-export const SEARCH_FLAGS = {
+export const FLAGS: Record<string, string> = {
   rg: `-a -b -c -F -H -I -i -L -l -N -n -o -P -p -q -S -s -U -u -v -w -x -. -A= -B= -C= -d= -E= -e= -f= -g= -j= -M=
     -m= -r= -T= -t= --after-context= --before-context= --binary --byte-offset --case-sensitive --color= --column
     --context= --context-separator= --count --count-matches --crlf --encoding= --engine= --file= --files
@@ -29,57 +28,57 @@ export const SEARCH_FLAGS = {
     --extended-regexp --file= --files-with-matches --files-without-match --fixed-strings --ignore-case --include=
     --invert-match --line-number --line-regexp --max-count= --no-filename --no-messages --null --only-matching
     --perl-regexp --quiet --recursive --regexp= --text --with-filename --word-regexp`,
-  find: `-a -H -L -o -P -and -depth -empty -executable -false -follow -ls -not -or -print -print0 -prune -quit -readable
-    -true -writable -xdev -amin= -atime= -cmin= -ctime= -group= -iname= -ipath= -iregex= -iwholename= -links= -lname=
+  find: `-a -E -H -L -o -P -and -depth -empty -executable -false -follow -ls -not -or -print -print0 -prune -quit -true
+    -readable -writable -xdev -amin= -atime= -cmin= -ctime= -group= -iname= -ipath= -iregex= -iwholename= -links=
     -maxdepth= -mindepth= -mmin= -mtime= -name= -newer= -newermt= -path= -perm= -printf= -regex= -regextype= -size=
-    -type= -user= -wholename= -xtype=`,
-  ls: `-0 -1 -A -a -C -c -d -F -G -g -H -h -i -k -L -l -m -n -o -p -R -r -S -s -t -U -u -v -X -x -I= --all --almost-all
-    --classify --color? --directory --full-time --group-directories-first --human-readable --ignore= --recursive
-    --reverse --sort= --time-style=`,
-  "git status": `-b -s -z -u? --branch --ignored? --long --no-renames --porcelain? --short --show-stash
-    --untracked-files?`,
-  // One table for diff, show and log, which share their option parser.
-  git: `-0 -a -b -c -E -F -g -i -m -P -p -R -r -s -u -W -w -z -B? -C? -M? -U? -G= -L= -n= -S= --abbrev? --abbrev-commit
-    --after= --all --all-match --ancestry-path --author= --before= --branches? --cached --cc --check --cherry-pick
-    --color? --color-moved? --color-words? --committer= --compact-summary --date= --date-order --decorate?
-    --diff-algorithm= --diff-filter= --dirstat? --exit-code --extended-regexp --find-copies? --find-renames?
-    --first-parent --fixed-strings --follow --format? --full-history --full-index --function-context --graph --grep=
-    --histogram --ignore-all-space --ignore-blank-lines --ignore-cr-at-eol --ignore-space-at-eol --ignore-space-change
-    --invert-grep --left-right --max-count= --merge-base --merges --minimal --name-only --name-status --no-abbrev
-    --no-color --no-decorate --no-ext-diff --no-index --no-merges --no-patch --no-prefix --no-renames --no-textconv
-    --no-walk --not --numstat --oneline --parents --patch --patience --pickaxe-all --pickaxe-regex --pretty? --quiet
-    --raw --regexp-ignore-case --relative? --remotes? --reverse --shortstat --since= --skip= --staged --stat? --summary
-    --tags? --text --topo-order --unified? --until= --word-diff?`,
-} as const;
+    -lname= -type= -user= -wholename= -xtype=`,
+  cat: `-A -b -E -e -n -s -T -t -v --number`,
+  head: `-0 -q -v -c= -n= --bytes= --lines=`,
+  tail: `-0 -q -r -v -c= -n= --bytes= --lines=`,
+  wc: `-c -L -l -m -w --bytes --chars --lines --words`,
+  sort: `-b -d -f -g -h -n -r -s -u -V -z -k= -t= --key= --numeric-sort --reverse --unique`,
+  uniq: `-c -d -i -u -f= -s= -w= --count`,
+  cut: `-s -b= -c= -d= -f= --complement --delimiter= --fields=`,
+  tr: `-C -c -d -s`,
+  nl: `-b= -i= -n= -s= -v= -w=`,
+  sed: `-E -n -r -e= --quiet`,
+  xargs: `-0 -r -d= -I= -L= -n= --no-run-if-empty --null`,
+  diff: `-b -N -q -r -u -w -U= -x= --brief`,
+};
 
-/** Throws at the first flag that the table does not list. Abbreviations count as unknown. */
-export function checkFlags(table: keyof typeof SEARCH_FLAGS, args: readonly string[]): void {
-  const known = new Set(SEARCH_FLAGS[table].split(/\s+/));
-  const isBare = (flag: string): boolean => known.has(flag) && !/[=?]$/.test(flag);
+/** Each flag is given alone, as `-n` or `-e=value`. Options are the flags as they were written, with their values. */
+type Reading = { args: Word[]; flags: string[]; options: Word[]; operands: Word[] };
 
-  /** Whether the next word is this one's value. */
-  const takesNext = (word: string): boolean => {
-    if (/^-\d+$/.test(word) && known.has("-0")) return false;
-    const isWhole = table === "find" || word.startsWith("--");
-    const [name = word, value] = table === "find" ? [word] : word.split("=");
-    const flags = isWhole ? [name] : [...word.slice(1)].map((letter) => `-${letter}`);
-    for (const [index, flag] of flags.entries()) {
-      if (known.has(`${flag}=`)) return isWhole ? value === undefined : index === flags.length - 1;
-      if (known.has(`${flag}?`)) return false;
-      if (!isBare(flag)) throw new Error(`The flag ${flag} is not allowed for ${table}.`);
+/** Throws at the first flag that `table` does not list. Abbreviations count as unknown. */
+export function readFlags(name: string, words: readonly Word[], table = FLAGS[name] ?? ""): Reading {
+  const known = new Set(table.split(/\s+/));
+  const { args, flags, options, operands }: Reading = { args: [], flags: [], options: [], operands: [] };
+  const rest = [...words];
+  for (let word = rest.shift(); word !== undefined && word !== "--"; word = rest.shift()) {
+    const written = [word];
+    const isFlag = /^-./s.test(word);
+    // "-inA3" is read a letter at a time, until one takes the remainder as its value.
+    let unread = isFlag && !(/^-\d+$/.test(word) && known.has("-0")) ? word : "-";
+    while (unread !== "-") {
+      const [, flag = "", tail = ""] = /^(--[^=]*|-.)(.*)/s.exec(unread) ?? [];
+      const hasValue = known.has(`${flag}=`) || known.has(`${flag}?`);
+      const isBare = known.has(flag) && !/[=?]$/.test(flag) && !tail.startsWith("-");
+      if (!hasValue && !isBare) throw new Error(`The flag ${flag} is not allowed for ${name}.`);
+      if (known.has(`${flag}=`) && tail === "") written.push(readValue(name, flag, rest.shift()));
+      flags.push(hasValue ? `${flag}=${written[1] ?? tail}` : flag);
+      unread = hasValue ? "-" : `-${tail}`;
     }
-    return false;
-  };
-
-  const words = args.values();
-  for (const word of words) {
-    // find goes on reading actions after `--`.
-    if (word === "--" && table !== "find") return;
-    if (!word.startsWith("-") || !takesNext(word)) continue;
-    const value = words.next().value;
-    // git reads its arguments in several passes, and an early one may take such a value for a flag.
-    if (value === undefined || (table === "git" && value.startsWith("-"))) {
-      throw new Error(`The flag ${word} needs a value. Attach one that begins with "-" to the flag.`);
-    }
+    args.push(...written);
+    (isFlag ? options : operands).push(...written);
   }
+  return { args: [...args, ...words.slice(args.length)], flags, options, operands: [...operands, ...rest] };
+}
+
+/** A value is never a glob: its second match would be an operand that we have not seen. */
+export function readValue(name: string, flag: string, value: Word | undefined): Word {
+  // git reads its arguments in several passes, and an early one may take such a value for a flag.
+  if (value === undefined || (name.startsWith("git") && value.startsWith("-"))) {
+    throw new Error(`The flag ${flag} needs a value. Attach one that begins with "-" to the flag.`);
+  }
+  return withoutWildcards(value);
 }

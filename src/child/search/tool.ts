@@ -1,36 +1,27 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { type BashOperations, createBashToolDefinition, type ToolDefinition } from "@earendil-works/pi-coding-agent";
 import type { Search } from "../../contract/identity.ts";
-import { readSearchCommand } from "./command.ts";
+import { checkSearch } from "./command.ts";
 import { acceptedForms } from "./flags.ts";
+import { runSteps } from "./run.ts";
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Pi's bash tool, with its output limits and display, and with no shell behind it. */
-export function searchTool({ tool, programs }: Search, cwd: string): ToolDefinition {
-  const exec: BashOperations["exec"] = async (command, _cwd, { onData, signal, timeout, env }) => {
-    // A tool named git is given "diff HEAD" as often as "git diff HEAD".
-    const line = tool === "git" && !/^\s*git\b/.test(command) ? `git ${command}` : command;
-    const search = await readSearchCommand(line, programs, cwd);
-    const running = spawn(search.program, search.args, {
-      cwd,
-      env: { ...env, ...search.env },
-      stdio: ["ignore", "pipe", "pipe"],
-      windowsHide: true,
-      ...(signal && { signal }),
-      ...(timeout && { timeout: timeout * 1000 }),
-    });
-    for (const output of [running.stdout, running.stderr]) output.on("data", onData);
-    const [exitCode] = await once(running, "close");
-    // Pi's tool words its own message from this one.
-    if (running.killed) throw new Error(`timeout:${timeout}`);
+export function searchTool(search: Search, cwd: string): ToolDefinition {
+  const exec: BashOperations["exec"] = async (command, _cwd, { onData, signal, timeout = 0, env = process.env }) => {
+    const late = AbortSignal.timeout(Math.min(timeout > 0 ? Math.ceil(timeout * 1000) : Infinity, LONGEST_TIMER_MS));
+    const stop = AbortSignal.any(signal ? [signal, late] : [late]);
+    const exitCode = await runSteps(checkSearch(command, search), { cwd, env, onData, signal: stop });
+    // Pi's tool words its own messages from these.
+    if (stop.aborted) throw new Error(late.aborted ? `timeout:${timeout}` : "aborted");
     return { exitCode };
   };
   return {
     ...(createBashToolDefinition(cwd, { operations: { exec } }) as unknown as ToolDefinition),
-    name: tool,
-    label: tool,
-    description: acceptedForms(programs),
-    promptSnippet: `Run one read-only command: ${programs.join(", ")}`,
+    name: search.tool,
+    label: search.tool,
+    description: acceptedForms(search.programs),
+    promptSnippet: `Run read-only commands: ${search.programs.join(", ")}`,
     promptGuidelines: [],
   };
 }
