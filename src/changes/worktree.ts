@@ -1,0 +1,198 @@
+import { randomUUID } from "node:crypto";
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { type Applied, apply, holds, recover, setMode } from "./apply.ts";
+import { copyIgnored } from "./ignored.ts";
+import { type Change, commitTree, merge, unresolved } from "./merge.ts";
+import { statsUnder, visitAll, within } from "./paths.ts";
+import { TreeReader } from "./reader.ts";
+import { checkCanMerge, commitOf, type Repository } from "./repository.ts";
+import type { Snapshots } from "./snapshots.ts";
+import { makeGitFolder, makePrivateFolder, type Session, type State } from "./store.ts";
+import { describe, type Edit, type FileChange, isAbsent, isRealEdit, listEdits, pack, treeWith } from "./trees.ts";
+
+/** The copy always holds `base` plus the child's unlanded work. */
+interface Record {
+  base: string;
+  mayHaveMarkers: boolean;
+}
+
+type Work = Change & { stranded: string[] };
+
+/** Empties a folder but for the way down to `kept`, where a process may be waiting. */
+async function empty(folder: string, [kept, ...below]: string[]): Promise<void> {
+  for (const name of readdirSync(folder)) {
+    if (name === kept) await empty(join(folder, name), below);
+    else await rm(join(folder, name), { recursive: true, force: true });
+  }
+}
+
+/** A private copy of the person's working state, in a repository of its own that borrows their objects. */
+export class Worktree {
+  readonly top: string;
+  readonly cwd: string;
+  readonly #snapshots: Snapshots;
+  readonly #folder: string;
+  readonly #copy: Repository;
+  readonly #reader: TreeReader;
+
+  constructor(snapshots: Snapshots, folder: string) {
+    const { repository } = snapshots.store;
+    this.#snapshots = snapshots;
+    this.#folder = resolve(folder);
+    this.top = join(this.#folder, "tree");
+    this.cwd = resolve(this.top, repository.prefix);
+    const gitFolder = join(this.top, ".git");
+    this.#copy = { ...repository, top: this.top, gitFolder, commonFolder: gitFolder, hasFilters: false };
+    this.#reader = new TreeReader(snapshots.store, this.#copy);
+  }
+
+  /** `from` must use the same store. `conflicts` are between its work and the person's present tree. */
+  async create(signal?: AbortSignal, from?: Worktree): Promise<{ leftOut: string[]; conflicts: string[] }> {
+    const { store, reader } = this.#snapshots;
+    const unfinished = join(this.#folder, "unfinished");
+    if (this.#wasMade()) throw new Error(`there is already a copy in ${this.top}`);
+    try {
+      makePrivateFolder(this.#folder);
+      mkdirSync(this.cwd, { recursive: true });
+      if (existsSync(unfinished)) await empty(this.top, this.#copy.prefix.split("/"));
+      writeFileSync(unfinished, "");
+      await checkCanMerge();
+      const now = await reader.read(signal);
+      makeGitFolder(this.#copy.gitFolder, store.repository);
+      await this.#session((session) => this.#startFrom(session, now, ["-u"]), signal);
+      await visitAll(now.modes, ([path, mode]) => setMode(join(this.top, path), mode));
+      const notCopied = await store.session({ signal }, (session) =>
+        copyIgnored(session, now.ignored, this.top, signal),
+      );
+      const work = from && (await from.#session((session) => from.#work(session), signal));
+      const conflicts = work ? await this.#session((session) => this.#replay(session, work, now, now), signal) : [];
+      await this.#save(now, work !== undefined);
+      rmSync(unfinished);
+      return { leftOut: [...now.leftOut.map(({ path }) => path), ...notCopied, ...(work?.stranded ?? [])], conflicts };
+    } catch (error) {
+      await this.remove();
+      throw error;
+    }
+  }
+
+  async refresh(): Promise<{ conflicts: string[] }> {
+    const { base, mayHaveMarkers } = this.#load();
+    const now = await this.#snapshots.reader.read();
+    const isSame = now.tree === base.tree;
+    if (isSame && !mayHaveMarkers) return { conflicts: [] };
+    return this.#session(async (session) => {
+      const work = await this.#work(session);
+      const earlier = await unresolved(session, work);
+      if (isSame) return { conflicts: earlier };
+      const conflicts = [...new Set([...earlier, ...(await this.#replay(session, work, work.after, now))])];
+      await this.#save(now, conflicts.length > 0);
+      await this.#startFrom(session, now, []);
+      return { conflicts };
+    });
+  }
+
+  measure(): Promise<{ before: string; after: string; files: FileChange[]; stranded: string[] }> {
+    const { store } = this.#snapshots;
+    return this.#session(async (session) => {
+      const { before, after, stranded } = await this.#work(session);
+      const files = await describe(session, [before.tree, after.tree]);
+      return { before: await store.save({ ...before, unseen: [] }), after: await store.save(after), files, stranded };
+    });
+  }
+
+  async land(): Promise<Applied & { before?: string; after?: string }> {
+    const [work, marked] = await this.#session(async (session) => {
+      const work = await this.#work(session);
+      return [work, await unresolved(session, work)] as const;
+    });
+    if (marked.length > 0) return { kind: "conflict", files: marked, why: "conflicts in the copy are not resolved" };
+    const landed = await this.#snapshots.store.session({}, (session) => this.#snapshots.carryOver(session, [work]));
+    if (landed.kind === "applied") await this.#save({ ...work.after, unseen: work.before.unseen }, false);
+    return landed;
+  }
+
+  async hasUnlandedWork(): Promise<boolean> {
+    if (!this.#wasMade()) return false;
+    if (existsSync(join(this.#copy.gitFolder, "logs/refs/stash"))) return true;
+    return this.#session((session) => this.#work(session)).then(
+      ({ edits, stranded }) => edits.length + stranded.length > 0,
+      () => true,
+    );
+  }
+
+  /** The path is free as soon as this is called. It settles when the files are gone. */
+  async remove(): Promise<void> {
+    const away = `${this.#folder}.removed-${randomUUID()}`;
+    if (existsSync(this.#folder)) renameSync(this.#folder, away);
+    await rm(away, { recursive: true, force: true, maxRetries: 3 });
+  }
+
+  #wasMade(): boolean {
+    const has = (name: string): boolean => existsSync(join(this.#folder, name));
+    return !has("unfinished") && (has("copy.json") || has("tree/.git"));
+  }
+
+  async #session<Result>(work: (session: Session) => Promise<Result>, signal?: AbortSignal): Promise<Result> {
+    if (!existsSync(this.top)) throw new Error(`there is no copy in ${this.top}`);
+    return this.#snapshots.store.session({ repository: this.#copy, signal }, work);
+  }
+
+  #load(): { base: State; mayHaveMarkers: boolean } {
+    const record: Record = JSON.parse(readFileSync(join(this.#folder, "copy.json"), "utf8"));
+    return { ...record, base: this.#snapshots.store.load(record.base) };
+  }
+
+  async #save(base: State, mayHaveMarkers: boolean): Promise<void> {
+    const record: Record = { base: await this.#snapshots.store.save(base), mayHaveMarkers };
+    await writeFileAtomic(join(this.#folder, "copy.json"), JSON.stringify(record));
+  }
+
+  /** Makes `base` the copy's HEAD and index, so that the child's `git diff` shows its own work alone. */
+  async #startFrom(session: Session, base: State, flags: string[]): Promise<void> {
+    const { repository } = this.#snapshots.store;
+    const inGit = (name: string): string => join(this.#copy.gitFolder, name);
+    const head = await commitOf(repository, "HEAD");
+    await pack(session, head ? [base.tree, `^${head}^{tree}`] : [base.tree], ["--revs"]);
+    mkdirSync(inGit("objects/info"), { recursive: true });
+    const borrowed = [session.objects, join(repository.commonFolder, "objects")];
+    writeFileSync(inGit("objects/info/alternates"), borrowed.map((path) => `${JSON.stringify(path)}\n`).join(""));
+    writeFileSync(inGit("HEAD"), `${await commitTree(session, base.tree, head)}\n`);
+    // A child that was killed may have left its lock.
+    rmSync(inGit("index.lock"), { force: true });
+    const env = { GIT_INDEX_FILE: inGit("index") };
+    await session.git(["-c", "checkout.workers=0", "read-tree", "--reset", ...flags, base.tree], { env });
+  }
+
+  async #work(session: Session): Promise<Work> {
+    await recover(this.#folder);
+    const { base } = this.#load();
+    const { top, hash } = this.#snapshots.store.repository;
+    const now = await this.#reader.read();
+    const [isReal, wasUnseen] = [isRealEdit(this.top, { ...base, unseen: [] }, now), within(base.unseen)];
+    // A copy of an ignored file comes into sight when the child edits .gitignore.
+    const isCopied = (edit: Edit): boolean =>
+      isAbsent(edit.old) && wasUnseen(edit.path) && holds(hash, join(top, edit.path), edit.new);
+    const all = await listEdits(session, [base.tree, now.tree]);
+    const edits = all.filter((edit) => isReal(edit) && !isCopied(edit));
+    const tree = edits.length === all.length ? now.tree : await treeWith(session, base.tree, edits);
+    const stranded = now.leftOut.map(({ path }) => path);
+    return { before: base, after: { tree, modes: now.modes, unseen: [] }, edits, stranded };
+  }
+
+  /** Takes the copy from `present` to `base` plus `work`. */
+  async #replay(session: Session, work: Work, present: State, base: State): Promise<string[]> {
+    const { state, conflicts } = await merge(session, work, base);
+    // A file that the person has stopped ignoring replaces its old copy.
+    const [stat, isStranded] = [statsUnder(this.top), within(work.stranded)];
+    for (const { path } of await listEdits(session, [present.tree, state.tree], ["--diff-filter=A"])) {
+      if (stat(path)?.isDirectory() === false && !isStranded(path)) rmSync(join(this.top, path));
+    }
+    const applied = await apply(session, this.#folder, present, state);
+    if (applied.kind === "conflict")
+      throw new Error(`cannot update ${applied.files.join(", ")} in the copy: ${applied.why}`);
+    return conflicts;
+  }
+}
