@@ -91,6 +91,15 @@ describe("a copy", () => {
     expect(fs.readdirSync(home.top).sort()).toEqual([".gitconfig", "project", "store"]);
   });
 
+  it("takes the person's version of a file that they have stopped ignoring", async () => {
+    const { person, copy } = newRepository({ ".gitignore": "settings\n" });
+    person.write({ settings: "old" });
+    const { worktree, child } = await copy();
+    person.write({ ".gitignore": "", settings: "new" });
+    expect(await worktree.refresh()).toEqual({ conflicts: [] });
+    expect([child.read("settings"), await worktree.hasUnlandedWork()]).toEqual(["new", false]);
+  });
+
   it("can start with another's work", async () => {
     const { person, copy } = newRepository({ a: lines(), b: "1\n" });
     const old = await copy("old");

@@ -138,7 +138,12 @@ async function writeStage(session: Session, { stage, edits }: Plan, target: Stat
 }
 
 /** Takes the session's working tree from one state to another, wholly or not at all. `folder` holds the journal. */
-export async function apply(session: Session, folder: string, from: State, to: State): Promise<Applied> {
+export async function apply(
+  session: Session,
+  folder: string,
+  [from, to]: [State, State],
+  isDisposable?: (path: string) => boolean,
+): Promise<Applied> {
   const { top, prefix, hash } = session.repository;
   const all = (await listEdits(session, [from.tree, to.tree])).filter(
     (edit) => !isSubmodule(edit) && !isGarbled(edit.path),
@@ -147,9 +152,14 @@ export async function apply(session: Session, folder: string, from: State, to: S
   // Deletions go first, to make room where a file and a folder change places.
   const edits = all.toSorted((one, other) => Number(isAbsent(other.new)) - Number(isAbsent(one.new)));
   const stat = statsUnder(top);
+  const deleted = new Set(edits.filter((edit) => isAbsent(edit.new)).map(({ path }) => path.toLowerCase()));
   const obstacles: string[] = [];
   await visitAll(edits, ({ path, old }) => {
-    if (!(stat(path) ? holds(hash, join(top, path), old) : isAbsent(old))) obstacles.push(path);
+    // Where the file system ignores case, a file's new name finds the old file, which is about to go.
+    if (isAbsent(old) && deleted.has(path.toLowerCase())) return;
+    if (stat(path) ? holds(hash, join(top, path), old) : isAbsent(old)) return;
+    if (isAbsent(old) && isDisposable?.(path)) fs.rmSync(join(top, path));
+    else obstacles.push(path);
   });
   if (obstacles.length > 0) return { kind: "conflict", files: obstacles, why: IN_THE_WAY };
 

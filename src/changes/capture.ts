@@ -1,8 +1,8 @@
-import { accessSync, constants, readdirSync, type Stats, statSync } from "node:fs";
+import { accessSync, constants, existsSync, type Stats } from "node:fs";
 import { join } from "node:path";
 import { joinRecords, splitRecords } from "./git.ts";
 import { statsUnder, visitAll } from "./paths.ts";
-import type { Session, State } from "./store.ts";
+import type { Session } from "./store.ts";
 
 const MiB = 1024 * 1024;
 /** These bound what must be read and stored. Files that git already holds cost nothing, and do not count. */
@@ -13,10 +13,7 @@ export interface LeftOut {
   why: string;
 }
 
-export interface Capture extends State {
-  ignored: string[];
-  leftOut: LeftOut[];
-}
+type Status = Record<"changed" | "untracked" | "ignored" | "unreadable", string[]>;
 
 /** Bytes that are not UTF-8 decode to this mark, and the name can then no longer be opened. */
 export const isGarbled = (path: string): boolean => path.includes("\ufffd");
@@ -38,10 +35,11 @@ export async function reread({ git, repository }: Session, tracked: string[], un
   await visitAll([...tracked, ...untracked], (path) => {
     if (isGarbled(path)) return void leftOut.push({ path, why: "its name is not UTF-8" });
     try {
-      const stats = stat(path);
-      // Where a folder has replaced a file, git lists the folder's files by themselves.
-      if (!stats || (stats.isDirectory() && !path.endsWith("/"))) return;
-      const why = whyLeftOut(join(repository.top, path), stats);
+      const [stats, file] = [stat(path), join(repository.top, path)];
+      // Where a plain folder has replaced a file, git lists the folder's files by themselves.
+      if (!stats || (stats.isDirectory() && !existsSync(join(file, ".git")))) return;
+      if (stats.isDirectory() && !path.endsWith("/")) return void leftOut.push({ path: `${path}/`, why: "submodule" });
+      const why = whyLeftOut(file, stats);
       if (why) return void leftOut.push({ path, why });
       stored.add(path);
       bytes += stats.size;
@@ -67,59 +65,23 @@ export async function forget(git: Session["git"], paths: string[]): Promise<void
   if (input) await git(["update-index", "--force-remove", "-z", "--stdin"], { input });
 }
 
-export interface Status {
-  /** `state` is the two letters of `git status --porcelain`. */
-  entries: { state: string; path: string }[];
-  unreadable: string[];
+export async function readStatus({ git }: Session, submodules: "ignored" | "checked"): Promise<Status> {
+  const flags = ["--porcelain", "-z", "-uall", "--ignored=matching", "--no-renames"];
+  // Git may refresh the private index, but if it looked into submodules it would then write theirs too.
+  const [ignore, mayWrite] = submodules === "ignored" ? ["all", "1"] : ["none", "0"];
+  const env = { GIT_OPTIONAL_LOCKS: mayWrite };
+  const { text, warnings } = await git(["status", ...flags, `--ignore-submodules=${ignore}`], { env });
+  const records = splitRecords(text).filter((record) => record[1] !== " ");
+  const pathsIn = (state: RegExp): string[] =>
+    records.filter((record) => state.test(record)).map((record) => record.slice(3));
+  const unreadable = [...warnings.matchAll(/could not open directory '(.*?\/)': /gs)].map(([, path = ""]) => path);
+  return { changed: pathsIn(/^[^?!]/), untracked: pathsIn(/^\?/), ignored: pathsIn(/^!/), unreadable };
 }
 
-export async function readStatus({ git }: Session, submodules: "dirty" | "none"): Promise<Status> {
-  const flags = [
-    "--porcelain",
-    "-z",
-    "-uall",
-    "--ignored=matching",
-    "--no-renames",
-    `--ignore-submodules=${submodules}`,
-  ];
-  // Git may refresh the private index. When it looks into submodules, it would also write theirs.
-  const { text, warnings } = await git(["status", ...flags], {
-    env: { GIT_OPTIONAL_LOCKS: submodules === "none" ? "0" : "1" },
-  });
-  return {
-    entries: splitRecords(text).map((record) => ({ state: record.slice(0, 2), path: record.slice(3) })),
-    unreadable: [...warnings.matchAll(/could not open directory '(.*?\/)': /gs)].map(([, path = ""]) => path),
-  };
-}
-
-/** Where HEAD is unborn, as in a private git folder, the status names every file, so all permissions are seen. */
-export async function capture(session: Session, { entries, unreadable }: Status): Promise<Capture> {
-  const { git, repository, scratch } = session;
-  const stat = statsUnder(repository.top);
-  const allowedByUmask = statSync(join(scratch, "refs")).mode & 0o777;
-  const leftOut = unreadable.map((path) => ({ path, why: "unreadable" }));
-  const modes: State["modes"] = [];
-  const [ignored, changed, untracked]: [string[], string[], string[]] = [[], [], []];
-  await visitAll(entries, ({ state, path }) => {
-    if (state === "!!") return void ignored.push(path);
-    try {
-      const stats = stat(path);
-      if (stats?.isDirectory() && /^[^D][ M]$/.test(state)) {
-        if (readdirSync(join(repository.top, path)).length > 0) leftOut.push({ path: `${path}/`, why: "submodule" });
-        return;
-      }
-      if (stats?.isFile()) {
-        const usual = allowedByUmask & (stats.mode & 0o100 ? 0o777 : 0o666);
-        if ((stats.mode & 0o777) !== usual) modes.push([path, stats.mode & 0o777]);
-      }
-    } catch {
-      return void changed.push(path);
-    }
-    if (state === "??") untracked.push(path);
-    else if (state[1] !== " ") changed.push(path);
-  });
-  const allLeftOut = leftOut.concat(await reread(session, changed, untracked));
+/** Writes the working tree as a git tree. */
+export async function capture(session: Session, status: Status): Promise<{ tree: string; leftOut: LeftOut[] }> {
+  const leftOut = await reread(session, status.changed, status.untracked);
   // A sparse, partial clone has no objects for the files that it does not show.
-  const tree = (await git(["write-tree", "--missing-ok"])).text.trim();
-  return { tree, modes, ignored, leftOut: allLeftOut, unseen: ignored.concat(allLeftOut.map(({ path }) => path)) };
+  const tree = (await session.git(["write-tree", "--missing-ok"])).text.trim();
+  return { tree, leftOut: [...status.unreadable.map((path) => ({ path, why: "unreadable" })), ...leftOut] };
 }

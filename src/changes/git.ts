@@ -22,6 +22,9 @@ export interface GitOutput {
 
 export type Git = (args: string[], options?: GitOptions) => Promise<GitOutput>;
 
+/** The mode that git gives to one. */
+export const SUBMODULE = "160000";
+
 /** Without these, git would run the person's programs or keep state of its own beside their index. */
 export const QUIET_SETTINGS = {
   "core.hooksPath": "/dev/null",

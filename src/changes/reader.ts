@@ -1,10 +1,17 @@
-import { copyFileSync, existsSync, readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { type Capture, capture, forget, readStatus, reread, SNAPSHOT_LIMITS } from "./capture.ts";
-import { splitRecords } from "./git.ts";
-import { statOf } from "./paths.ts";
+import { capture, forget, readStatus, reread, SNAPSHOT_LIMITS } from "./capture.ts";
+import { SUBMODULE, splitRecords } from "./git.ts";
+import { statOf, visitAll } from "./paths.ts";
 import type { Repository } from "./repository.ts";
-import type { Session, Store } from "./store.ts";
+import type { Session, State, Store } from "./store.ts";
+
+export interface Reading extends State {
+  ignored: string[];
+  leftOut: string[];
+}
+
+type IndexEntry = Record<"flag" | "mode" | "id" | "path" | "size", string>;
 
 interface Index {
   bytes: Buffer;
@@ -31,18 +38,53 @@ export function borrowIndex({ repository, scratch }: Session, index = readIndex(
   }
 }
 
-/** Files that git may call unchanged though their bytes are not the stored ones: flagged, converted or filtered. */
-async function doubtfulFiles({ git, repository }: Session): Promise<string[]> {
-  const listing = await git(["ls-files", "-z", "-v", "-s", "--debug"]);
-  const files = [...listing.text.matchAll(INDEX_ENTRY)].filter(([, , mode]) => mode !== "160000");
-  const input = files.map(([, , , id]) => `${id}\n`).join("");
+/** Puts right the files that git may call unchanged though their bytes are not the stored ones. */
+async function checkIndex(session: Session, entries: IndexEntry[]): Promise<void> {
+  const { git, repository } = session;
+  const input = entries.map(({ id }) => `${id}\n`).join("");
   const sizes = (await git(["cat-file", "--buffer", "--batch-check=%(objectsize)"], { input })).text.split("\n");
-  const doubtful = files.filter(([, flag, , , , size], index) => flag !== "H" || size !== sizes[index]);
-  const paths = doubtful.map(([, , , , path = ""]) => path);
-  if (!repository.hasFilters) return paths;
-  const env = { GIT_DIR: repository.gitFolder };
-  const filtered = await git(["ls-files", "-z", "--", ":(exclude,attr:!filter)"], { env });
-  return paths.concat(splitRecords(filtered.text));
+  // Git does not look at a flagged file. Converting line ends always changes the size, but a filter need not.
+  let doubtful = entries
+    .filter(({ flag, size }, index) => flag !== "H" || size !== sizes[index])
+    .map(({ path }) => path);
+  if (repository.hasFilters) {
+    const env = { GIT_DIR: repository.gitFolder };
+    doubtful = doubtful.concat(splitRecords((await git(["ls-files", "-z", ":(exclude,attr:!filter)"], { env })).text));
+  }
+  await forget(git, doubtful);
+  await reread(session, [], doubtful);
+}
+
+async function listIndex({ git }: Session): Promise<IndexEntry[]> {
+  const { text } = await git(["ls-files", "-z", "-v", "-s", "--debug"]);
+  const entries: IndexEntry[] = [];
+  for (const [, flag = "", mode = "", id = "", path = "", size = ""] of text.matchAll(INDEX_ENTRY)) {
+    entries.push({ flag, mode, id, path, size });
+  }
+  return entries;
+}
+
+async function unusualModes(top: string, paths: string[], allowedByUmask: number): Promise<State["modes"]> {
+  const modes: State["modes"] = [];
+  await visitAll(paths, (path) => {
+    try {
+      const stats = statOf(`${top}/${path}`);
+      if (!stats?.isFile()) return;
+      const mode = stats.mode & 0o777;
+      if (mode !== (allowedByUmask & (mode & 0o100 ? 0o777 : 0o666))) modes.push([path, mode]);
+    } catch {
+      // Its folder is named as unreadable.
+    }
+  });
+  return modes;
+}
+
+function holdsAnything(path: string): boolean {
+  try {
+    return readdirSync(path).length > 0;
+  } catch {
+    return existsSync(path);
+  }
 }
 
 /** Reads the exact bytes of one working tree, again and again. */
@@ -50,17 +92,17 @@ export class TreeReader {
   readonly #store: Store;
   readonly #repository: Repository;
   /** The repository's index with its doubtful files put right. It serves until that index is written again. */
-  #checked: { stamp: string; index: Index | undefined } | undefined;
+  #last: { stamp: string; entries: IndexEntry[]; index: Index | undefined } | undefined;
 
   constructor(store: Store, repository: Repository) {
     this.#store = store;
     this.#repository = repository;
   }
 
-  async read(signal?: AbortSignal): Promise<Capture> {
+  async read(signal?: AbortSignal): Promise<Reading> {
     const limit = AbortSignal.timeout(SNAPSHOT_LIMITS.seconds * 1000);
     const options = { repository: this.#repository, signal: AbortSignal.any(signal ? [signal, limit] : [limit]) };
-    const attempt = (): Promise<Capture> => this.#store.session(options, (session) => this.#read(session));
+    const attempt = (): Promise<Reading> => this.#store.session(options, (session) => this.#read(session));
     try {
       // Git gives up on a file that shrinks or goes while it reads.
       return await attempt().catch(attempt);
@@ -69,18 +111,28 @@ export class TreeReader {
     }
   }
 
-  async #read(session: Session): Promise<Capture> {
+  async #read(session: Session): Promise<Reading> {
     const stats = statOf(join(this.#repository.gitFolder, "index"));
     const stamp = [stats?.ino, stats?.size, stats?.ctimeMs].join();
-    const checked = this.#checked?.stamp === stamp ? this.#checked.index : undefined;
-    borrowIndex(session, checked);
-    if (stats && !checked) {
-      const doubtful = await doubtfulFiles(session);
-      await forget(session.git, doubtful);
-      await reread(session, [], doubtful);
+    const last = this.#last?.stamp === stamp ? this.#last : undefined;
+    borrowIndex(session, last?.index);
+    const entries = last?.entries ?? (stats ? await listIndex(session) : []);
+    const files = entries.filter(({ mode }) => mode !== SUBMODULE);
+    const allowedByUmask = statSync(join(session.scratch, "refs")).mode & 0o777;
+    const modesOf = (paths: string[]): Promise<State["modes"]> =>
+      unusualModes(this.#repository.top, paths, allowedByUmask);
+    // Permissions are read while git works.
+    const trackedModes = modesOf(files.map(({ path }) => path));
+    if (stats && !last) await checkIndex(session, files);
+    const status = await readStatus(session, "ignored");
+    this.#last = { stamp, entries, index: readIndex(session.scratch) };
+    const { tree, leftOut } = await capture(session, status);
+    for (const { mode, path } of entries) {
+      if (mode !== SUBMODULE || !holdsAnything(join(this.#repository.top, path))) continue;
+      leftOut.push({ path: `${path}/`, why: "submodule" });
     }
-    const status = await readStatus(session, "dirty");
-    this.#checked = { stamp, index: readIndex(session.scratch) };
-    return capture(session, status);
+    const paths = [...new Set(leftOut.map(({ path }) => path))];
+    const modes = [...new Map([...(await trackedModes), ...(await modesOf(status.untracked))])];
+    return { tree, modes, unseen: [...status.ignored, ...paths], ignored: status.ignored, leftOut: paths };
   }
 }

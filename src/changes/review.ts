@@ -43,7 +43,7 @@ export async function changesSince({ store }: Snapshots, base?: string): Promise
   const commit = await startingPoint(store.repository, base);
   return store.session({ asCommitted: true }, async (session) => {
     borrowIndex(session);
-    const now = await capture(session, await readStatus(session, "none"));
+    const now = await capture(session, await readStatus(session, "checked"));
     const start = commit ?? (await treeWith(session, undefined, []));
     const reasons = new Map(now.leftOut.map(({ path, why }) => [path, why]));
     const trees = await narrow(session, [start, now.tree], (edit) => {

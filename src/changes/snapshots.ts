@@ -34,7 +34,7 @@ export class Snapshots {
 
   async take(signal?: AbortSignal): Promise<Snapshot> {
     const state = await this.reader.read(signal);
-    return { tree: await this.store.save(state), leftOut: state.leftOut.map(({ path }) => path) };
+    return { tree: await this.store.save(state), leftOut: state.leftOut };
   }
 
   compare(before: string, after: string, exceptPaths: string[] = []): Promise<FileChange[]> {
@@ -90,7 +90,7 @@ export class Snapshots {
     // Whatever can fail is done before the tree is written.
     await keepEdits(session, [now.tree, target.tree]);
     const snapshots = { before: await this.store.save(now), after: await this.store.save(target) };
-    const applied = await apply(session, this.store.folder, now, target);
+    const applied = await apply(session, this.store.folder, [now, target]);
     return applied.kind === "applied" ? { ...applied, ...snapshots } : applied;
   }
 

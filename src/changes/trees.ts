@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { isGarbled, SNAPSHOT_LIMITS } from "./capture.ts";
-import { joinRecords, splitRecords } from "./git.ts";
+import { joinRecords, SUBMODULE, splitRecords } from "./git.ts";
 import { statsUnder, within } from "./paths.ts";
 import type { Session, State } from "./store.ts";
 
@@ -39,7 +39,7 @@ const DIFF = [
 ];
 
 export const isAbsent = (entry: Entry): boolean => entry.mode === "000000";
-export const isSubmodule = (edit: Edit): boolean => edit.old.mode === "160000" || edit.new.mode === "160000";
+export const isSubmodule = (edit: Edit): boolean => edit.old.mode === SUBMODULE || edit.new.mode === SUBMODULE;
 export const reversed = (edit: Edit): Edit => ({ path: edit.path, old: edit.new, new: edit.old });
 
 export async function listEdits({ git }: Session, [before, after]: TreePair, flags: string[] = []): Promise<Edit[]> {

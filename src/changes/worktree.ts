@@ -1,33 +1,26 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { type Applied, apply, holds, recover, setMode } from "./apply.ts";
+import { empty, startFrom } from "./checkout.ts";
 import { copyIgnored } from "./ignored.ts";
-import { type Change, commitTree, merge, unresolved } from "./merge.ts";
-import { statsUnder, visitAll, within } from "./paths.ts";
+import { type Change, merge, unresolved } from "./merge.ts";
+import { visitAll, within } from "./paths.ts";
 import { TreeReader } from "./reader.ts";
-import { checkCanMerge, commitOf, type Repository } from "./repository.ts";
+import { checkCanMerge, type Repository } from "./repository.ts";
 import type { Snapshots } from "./snapshots.ts";
 import { makeGitFolder, makePrivateFolder, type Session, type State } from "./store.ts";
-import { describe, type Edit, type FileChange, isAbsent, isRealEdit, listEdits, pack, treeWith } from "./trees.ts";
+import { describe, type Edit, type FileChange, isAbsent, isRealEdit, listEdits, treeWith } from "./trees.ts";
 
 /** The copy always holds `base` plus the child's unlanded work. */
-interface Record {
+interface CopyRecord {
   base: string;
   mayHaveMarkers: boolean;
 }
 
 type Work = Change & { stranded: string[] };
-
-/** Empties a folder but for the way down to `kept`, where a process may be waiting. */
-async function empty(folder: string, [kept, ...below]: string[]): Promise<void> {
-  for (const name of readdirSync(folder)) {
-    if (name === kept) await empty(join(folder, name), below);
-    else await rm(join(folder, name), { recursive: true, force: true });
-  }
-}
 
 /** A private copy of the person's working state, in a repository of its own that borrows their objects. */
 export class Worktree {
@@ -62,7 +55,7 @@ export class Worktree {
       await checkCanMerge();
       const now = await reader.read(signal);
       makeGitFolder(this.#copy.gitFolder, store.repository);
-      await this.#session((session) => this.#startFrom(session, now, ["-u"]), signal);
+      await this.#session((session) => startFrom(session, store.repository, now.tree, ["-u"]), signal);
       await visitAll(now.modes, ([path, mode]) => setMode(join(this.top, path), mode));
       const notCopied = await store.session({ signal }, (session) =>
         copyIgnored(session, now.ignored, this.top, signal),
@@ -71,7 +64,7 @@ export class Worktree {
       const conflicts = work ? await this.#session((session) => this.#replay(session, work, now, now), signal) : [];
       await this.#save(now, work !== undefined);
       rmSync(unfinished);
-      return { leftOut: [...now.leftOut.map(({ path }) => path), ...notCopied, ...(work?.stranded ?? [])], conflicts };
+      return { leftOut: [...now.leftOut, ...notCopied, ...(work?.stranded ?? [])], conflicts };
     } catch (error) {
       await this.remove();
       throw error;
@@ -89,7 +82,7 @@ export class Worktree {
       if (isSame) return { conflicts: earlier };
       const conflicts = [...new Set([...earlier, ...(await this.#replay(session, work, work.after, now))])];
       await this.#save(now, conflicts.length > 0);
-      await this.#startFrom(session, now, []);
+      await startFrom(session, this.#snapshots.store.repository, now.tree, []);
       return { conflicts };
     });
   }
@@ -141,29 +134,13 @@ export class Worktree {
   }
 
   #load(): { base: State; mayHaveMarkers: boolean } {
-    const record: Record = JSON.parse(readFileSync(join(this.#folder, "copy.json"), "utf8"));
+    const record: CopyRecord = JSON.parse(readFileSync(join(this.#folder, "copy.json"), "utf8"));
     return { ...record, base: this.#snapshots.store.load(record.base) };
   }
 
   async #save(base: State, mayHaveMarkers: boolean): Promise<void> {
-    const record: Record = { base: await this.#snapshots.store.save(base), mayHaveMarkers };
+    const record: CopyRecord = { base: await this.#snapshots.store.save(base), mayHaveMarkers };
     await writeFileAtomic(join(this.#folder, "copy.json"), JSON.stringify(record));
-  }
-
-  /** Makes `base` the copy's HEAD and index, so that the child's `git diff` shows its own work alone. */
-  async #startFrom(session: Session, base: State, flags: string[]): Promise<void> {
-    const { repository } = this.#snapshots.store;
-    const inGit = (name: string): string => join(this.#copy.gitFolder, name);
-    const head = await commitOf(repository, "HEAD");
-    await pack(session, head ? [base.tree, `^${head}^{tree}`] : [base.tree], ["--revs"]);
-    mkdirSync(inGit("objects/info"), { recursive: true });
-    const borrowed = [session.objects, join(repository.commonFolder, "objects")];
-    writeFileSync(inGit("objects/info/alternates"), borrowed.map((path) => `${JSON.stringify(path)}\n`).join(""));
-    writeFileSync(inGit("HEAD"), `${await commitTree(session, base.tree, head)}\n`);
-    // A child that was killed may have left its lock.
-    rmSync(inGit("index.lock"), { force: true });
-    const env = { GIT_INDEX_FILE: inGit("index") };
-    await session.git(["-c", "checkout.workers=0", "read-tree", "--reset", ...flags, base.tree], { env });
   }
 
   async #work(session: Session): Promise<Work> {
@@ -178,19 +155,15 @@ export class Worktree {
     const all = await listEdits(session, [base.tree, now.tree]);
     const edits = all.filter((edit) => isReal(edit) && !isCopied(edit));
     const tree = edits.length === all.length ? now.tree : await treeWith(session, base.tree, edits);
-    const stranded = now.leftOut.map(({ path }) => path);
-    return { before: base, after: { tree, modes: now.modes, unseen: [] }, edits, stranded };
+    return { before: base, after: { tree, modes: now.modes, unseen: [] }, edits, stranded: now.leftOut };
   }
 
   /** Takes the copy from `present` to `base` plus `work`. */
   async #replay(session: Session, work: Work, present: State, base: State): Promise<string[]> {
     const { state, conflicts } = await merge(session, work, base);
     // A file that the person has stopped ignoring replaces its old copy.
-    const [stat, isStranded] = [statsUnder(this.top), within(work.stranded)];
-    for (const { path } of await listEdits(session, [present.tree, state.tree], ["--diff-filter=A"])) {
-      if (stat(path)?.isDirectory() === false && !isStranded(path)) rmSync(join(this.top, path));
-    }
-    const applied = await apply(session, this.#folder, present, state);
+    const isStranded = within(work.stranded);
+    const applied = await apply(session, this.#folder, [present, state], (path) => !isStranded(path));
     if (applied.kind === "conflict")
       throw new Error(`cannot update ${applied.files.join(", ")} in the copy: ${applied.why}`);
     return conflicts;
