@@ -237,6 +237,17 @@ describe("undo", () => {
     expect(person.picture()).toEqual(start);
   });
 
+  it("never deletes an ignored file that was moved into sight", async () => {
+    const { person, turn } = newRepository({ ".gitignore": ".env\ndata/\n" });
+    person.write({ ".env": "key", "data/rows": "rows" });
+    const { paths } = await turn(() => {
+      person.move(".env", "env.old");
+      person.move("data", "moved");
+      person.write({ made: "new" });
+    });
+    expect(paths).toEqual(["made"]);
+  });
+
   it("does not overwrite an ignored file", async () => {
     const { person, turn } = newRepository({ a: "old" });
     const { undo } = await turn(() => person.write({ a: null }));

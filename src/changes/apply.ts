@@ -58,9 +58,9 @@ function moveIn(source: string, top: string, path: string): boolean {
 }
 
 /** Like git, this leaves no emptied folder behind, except one in which a process is working. */
-function prune({ top, prefix }: Plan, path: string): void {
+function prune({ top, prefix }: Plan, emptied: string): void {
   try {
-    for (let folder = folderOf(path); !prefix.startsWith(folder); folder = folderOf(folder)) {
+    for (let folder = emptied; !prefix.startsWith(folder); folder = folderOf(folder)) {
       fs.rmdirSync(join(top, folder));
     }
   } catch {
@@ -96,7 +96,7 @@ async function swapBack(plan: Plan): Promise<string[]> {
       fs.renameSync(file, fresh);
     }
     if (statOf(old) && !moveIn(old, top, edit.path)) left.push(edit.path);
-    if (isAbsent(edit.old)) prune(plan, edit.path);
+    if (isAbsent(edit.old)) prune(plan, folderOf(edit.path));
   });
   return left;
 }
@@ -174,6 +174,7 @@ export async function apply(
     await recover(folder);
   }
   if (obstacle) return { kind: "conflict", files: [obstacle], why: IN_THE_WAY };
-  for (const edit of edits) if (isAbsent(edit.new)) prune(plan, edit.path);
+  const emptied = new Set(edits.filter((edit) => isAbsent(edit.new)).map(({ path }) => folderOf(path)));
+  await visitAll([...emptied], (folder) => prune(plan, folder));
   return { kind: "applied", files: all.map(({ path }) => path) };
 }

@@ -19,6 +19,16 @@ export function statOf(file: string): Stats | undefined {
   }
 }
 
+/** What a file or folder keeps when it is moved. An inode's number alone is soon used again. */
+export function identityOf(top: string, path: string): string | undefined {
+  try {
+    const { ino, birthtimeMs } = lstatSync(`${top}/${path.replace(/\/$/, "")}`);
+    return `${ino}@${birthtimeMs}`;
+  } catch {
+    return undefined;
+  }
+}
+
 /** Makes a `statOf` that sees as git does: nothing lies behind a link to a folder. It looks at each folder once. */
 export function statsUnder(top: string): (path: string) => Stats | undefined {
   const isReal = new Map([["", true]]);

@@ -2,7 +2,7 @@ import { copyFileSync, existsSync, readdirSync, readFileSync, statSync, utimesSy
 import { join } from "node:path";
 import { capture, forget, readStatus, reread, SNAPSHOT_LIMITS } from "./capture.ts";
 import { SUBMODULE, splitRecords } from "./git.ts";
-import { statOf, visitAll } from "./paths.ts";
+import { identityOf, statOf, visitAll } from "./paths.ts";
 import type { Repository } from "./repository.ts";
 import type { Session, State, Store } from "./store.ts";
 
@@ -133,6 +133,8 @@ export class TreeReader {
     }
     const paths = [...new Set(leftOut.map(({ path }) => path))];
     const modes = [...new Map([...(await trackedModes), ...(await modesOf(status.untracked))])];
-    return { tree, modes, unseen: [...status.ignored, ...paths], ignored: status.ignored, leftOut: paths };
+    const unseen = [...status.ignored, ...paths];
+    const identities = unseen.flatMap((path) => identityOf(this.#repository.top, path) ?? []);
+    return { tree, modes, unseen, identities, ignored: status.ignored, leftOut: paths };
   }
 }

@@ -10,6 +10,8 @@ export interface State {
   tree: string;
   /** What was there but is not in the tree: ignored, or left out. */
   unseen: string[];
+  /** By these, such a thing is known again after it has been moved into sight. */
+  identities?: string[];
   /** Permissions that a checkout would not give, such as 0600. */
   modes: [path: string, mode: number][];
 }
@@ -97,8 +99,8 @@ export class Store {
     }
   }
 
-  async save({ tree, unseen, modes }: State): Promise<string> {
-    const text = JSON.stringify({ tree, unseen, modes });
+  async save({ tree, unseen, identities, modes }: State): Promise<string> {
+    const text = JSON.stringify({ tree, unseen, identities, modes });
     const id = createHash("sha1").update(text).digest("hex");
     const file = join(this.folder, "states", id);
     if (!existsSync(file)) await writeFileAtomic(file, text, { fsync: false });

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { isGarbled, SNAPSHOT_LIMITS } from "./capture.ts";
 import { joinRecords, SUBMODULE, splitRecords } from "./git.ts";
-import { statsUnder, within } from "./paths.ts";
+import { folderOf, identityOf, statsUnder, within } from "./paths.ts";
 import type { Session, State } from "./store.ts";
 
 export interface FileChange {
@@ -54,6 +54,9 @@ export async function listEdits({ git }: Session, [before, after]: TreePair, fla
 /** Makes a test that fails for a file that only came into sight or went out of it, as when .gitignore changes. */
 export function isRealEdit(top: string, before: State, after: State): (edit: Edit) => boolean {
   const [wasUnseen, isUnseen, stat] = [within(before.unseen), within(after.unseen), statsUnder(top)];
+  const identities = new Set<string | undefined>(before.identities);
+  const wasMoved = (path: string): boolean =>
+    identities.size > 0 && path !== "" && (identities.has(identityOf(top, path)) || wasMoved(folderOf(path)));
   const mayExist = (path: string): boolean => {
     try {
       return stat(path)?.isDirectory() === false;
@@ -63,7 +66,7 @@ export function isRealEdit(top: string, before: State, after: State): (edit: Edi
   };
   return (edit) => {
     if (isSubmodule(edit) || isGarbled(edit.path)) return false;
-    if (isAbsent(edit.old)) return !wasUnseen(edit.path);
+    if (isAbsent(edit.old)) return !wasUnseen(edit.path) && !wasMoved(edit.path);
     return !(isAbsent(edit.new) && isUnseen(edit.path) && mayExist(edit.path));
   };
 }
