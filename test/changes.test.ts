@@ -138,7 +138,9 @@ describe("snapshots", () => {
     person.write({ b: "2" });
     const repository = await findRepository(person.top);
     const taken = await Promise.all([1, 2, 3, 4].map(() => new Snapshots(repository, person.path("store")).take()));
-    expect(new Set(taken.map(({ tree }) => tree)).size).toBe(1);
+    const another = new Snapshots(repository, person.path("store"));
+    const { tree: last } = await another.take();
+    for (const { tree } of taken) expect(await another.compare(tree, last)).toEqual([]);
     expect(person.git("status", "-s")).toBe("?? b\n");
   });
 
