@@ -80,7 +80,7 @@ describe.each(["process", "in-process", "pane"])("a child in the %s runtime", (r
       work: [
         use("write", { path: "half.txt", content: "x" }),
         use("bash", { command: "echo checking" }, "Half done."),
-        { error: { status: 400, message: "Bad key scripted." } },
+        { error: { status: 400, message: "Bad key scripted-key-1." } },
       ],
     });
     const lane = await run({ profile: "worker", goal: "work" });

@@ -92,7 +92,7 @@ test("the master's -e provider and guard, their flags, and its own options reach
     for (const { sessionId } of results) expect(readdirSync(sessions).join()).toContain(sessionId);
   }
   for (const { api, headers, system } of world.childRequests()) {
-    expect(headers.authorization).toBe(api === "openai-completions" ? "Bearer masters-key" : "Bearer scripted");
+    expect(headers.authorization).toBe(api === "openai-completions" ? "Bearer masters-key" : "Bearer scripted-key-1");
     expect(system).not.toContain("Project rule 7.");
   }
 });

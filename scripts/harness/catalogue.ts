@@ -25,7 +25,7 @@ export const extraVariables = {
 };
 
 // Pi reads the account from a Codex key, which must therefore look like a JWT.
-const codexClaims = { "https://api.openai.com/auth": { chatgpt_account_id: "scripted" } };
+const codexClaims = { "https://api.openai.com/auth": { chatgpt_account_id: "scripted-key-1" } };
 const codexKey = `scripted.${btoa(JSON.stringify(codexClaims))}.unsigned`;
 
 // Dollars per million tokens. They all differ, so usage booked to the wrong model or column changes the total.
@@ -50,7 +50,7 @@ export function catalogue(url: string, offered: Record<string, Api> = providers)
     api,
     // Anthropic's client adds the version itself, and Bedrock has none.
     baseUrl: api === "anthropic-messages" || api === "bedrock-converse-stream" ? url : `${url}/v1`,
-    apiKey: api === "openai-codex-responses" ? codexKey : "scripted",
+    apiKey: api === "openai-codex-responses" ? codexKey : "scripted-key-1",
     models: modelsOf(api),
   });
   return { providers: Object.fromEntries(Object.entries(offered).map(([name, api]) => [name, provider(api)])) };

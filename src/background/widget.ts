@@ -1,5 +1,6 @@
 import type { ChildRow } from "../contract/child-row.ts";
 import type { Master } from "../host/master.ts";
+import { attempt } from "../processes/timing.ts";
 import { childrenWidget } from "../ui/widget.ts";
 
 const KEY = "dede";
@@ -28,7 +29,7 @@ export class Widget {
     const now = rows();
     clearTimeout(this.#tick);
     if (now.some(({ state }) => state === "running" || state === "queued"))
-      this.#tick = setTimeout(() => this.update(), TICK_MS).unref();
+      this.#tick = setTimeout(() => attempt(() => this.update()), TICK_MS).unref();
     const drawn = JSON.stringify(now);
     if (drawn === this.#drawn) return;
     this.#drawn = drawn;

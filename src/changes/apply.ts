@@ -3,6 +3,7 @@ import * as fs from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
+import { applyJournal } from "../storage/paths.ts";
 import { counted } from "../text/plain.ts";
 import { isGarbled } from "./capture.ts";
 import { folderOf, statOf, statsUnder, visitAll } from "./paths.ts";
@@ -22,7 +23,6 @@ interface Plan extends Pick<Repository, "top" | "prefix" | "hash"> {
 }
 
 const IN_THE_WAY = "a file was saved meanwhile, or one that git ignores is in the way";
-const journalIn = (folder: string): string => join(folder, "applying.json");
 
 /** Whether a file has an entry's content. A folder counts as no file. */
 export function holds(hash: string, file: string, entry: Entry): boolean {
@@ -105,13 +105,13 @@ async function swapBack(plan: Plan): Promise<string[]> {
 async function close(folder: string, { stage }: Plan): Promise<void> {
   if (statOf(stage)) fs.renameSync(stage, `${stage}-done`);
   await rm(`${stage}-done`, { recursive: true, force: true });
-  fs.rmSync(journalIn(folder), { force: true });
+  fs.rmSync(applyJournal(folder), { force: true });
 }
 
 /** Takes back an apply that was cut short. No other apply may be running with this folder. */
 export async function recover(folder: string): Promise<string | undefined> {
-  if (!fs.existsSync(journalIn(folder))) return undefined;
-  const plan: Plan = JSON.parse(fs.readFileSync(journalIn(folder), "utf8"));
+  if (!fs.existsSync(applyJournal(folder))) return undefined;
+  const plan: Plan = JSON.parse(fs.readFileSync(applyJournal(folder), "utf8"));
   const outcome = statOf(plan.stage) ? "has been taken back" : "needed no repair";
   const left = await swapBack(plan);
   await close(folder, plan);
@@ -164,7 +164,7 @@ export async function apply(
   if (obstacles.length > 0) return { kind: "conflict", files: obstacles, why: IN_THE_WAY };
 
   const plan: Plan = { top, prefix, hash, edits, stage: join(top, `.dede-applying-${randomUUID()}`) };
-  await writeFileAtomic(journalIn(folder), JSON.stringify(plan));
+  await writeFileAtomic(applyJournal(folder), JSON.stringify(plan));
   let obstacle: string | undefined;
   try {
     await writeStage(session, plan, to);

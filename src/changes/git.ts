@@ -1,6 +1,5 @@
 import { spawn } from "node:child_process";
-import { accessSync, constants, statSync } from "node:fs";
-import { delimiter, isAbsolute, join } from "node:path";
+import { findProgram } from "../processes/programs.ts";
 import { oneLine } from "../text/plain.ts";
 
 export interface GitOptions {
@@ -37,26 +36,15 @@ export const QUIET_SETTINGS = {
 /** These say how git is installed. The other GIT_ variables could aim it at another repository. */
 const INSTALLATION = /^GIT_(EXEC_PATH|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|COUNT|KEY_\d+|VALUE_\d+))$/;
 
-function findGit(): string {
-  for (const folder of (process.env.PATH ?? "").split(delimiter).filter(isAbsolute)) {
-    const path = join(folder, process.platform === "win32" ? "git.exe" : "git");
-    try {
-      accessSync(path, constants.X_OK);
-      if (statSync(path).isFile()) return path;
-    } catch {
-      // It may be in the next folder.
-    }
-  }
-  throw new Error("git is not installed, or is not on PATH");
-}
-
 /** Settles only once git has ended, so that the caller may remove what it was writing. */
 export async function runGit(cwd: string, args: string[], options: GitOptions = {}): Promise<GitOutput> {
   const { signal, maxBytes = Number.POSITIVE_INFINITY } = options;
   signal?.throwIfAborted();
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("GIT_") || INSTALLATION.test(name));
   const env = { ...Object.fromEntries(inherited), LC_ALL: "C", GIT_OPTIONAL_LOCKS: "0", ...options.env };
-  const child = spawn(findGit(), [...asFlags(QUIET_SETTINGS), ...args], { cwd, env, windowsHide: true });
+  const git = findProgram("git");
+  if (!git) throw new Error("git is not installed, or is not on PATH");
+  const child = spawn(git, [...asFlags(QUIET_SETTINGS), ...args], { cwd, env, windowsHide: true });
   const stop = (): void => {
     child.kill();
     child.stdout.destroy();

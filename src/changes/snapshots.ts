@@ -1,3 +1,5 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { counted } from "../text/plain.ts";
 import { type Applied, apply, recover } from "./apply.ts";
 import { type Change, merge, ownName } from "./merge.ts";
@@ -6,13 +8,16 @@ import type { Repository } from "./repository.ts";
 import { type Session, Store } from "./store.ts";
 import {
   describe,
+  type Edit,
   type FileChange,
   isRealEdit,
   keepEdits,
   listEdits,
   narrow,
+  pack,
   patchOf,
   type TreePair,
+  treeWith,
 } from "./trees.ts";
 
 export interface Snapshot {
@@ -35,6 +40,21 @@ export class Snapshots {
   async take(signal?: AbortSignal): Promise<Snapshot> {
     const state = await this.reader.read(signal);
     return { tree: await this.store.save(state), leftOut: state.leftOut };
+  }
+
+  /** A snapshot of one file with this content, or without it. */
+  ofFile(path: string, content: Buffer | undefined): Promise<string> {
+    return this.store.session({}, async (session) => {
+      const edits: Edit[] = [];
+      if (content) {
+        const file = join(session.scratch, "content");
+        writeFileSync(file, content);
+        const id = (await session.git(["hash-object", "-w", "--no-filters", file])).text.trim();
+        await pack(session, [id]);
+        edits.push({ path, old: { mode: "000000", id }, new: { mode: "100644", id } });
+      }
+      return this.store.save({ tree: await treeWith(session, undefined, edits), unseen: [], modes: [] });
+    });
   }
 
   compare(before: string, after: string, exceptPaths: string[] = []): Promise<FileChange[]> {

@@ -46,7 +46,7 @@ export class Worktree {
   async create(signal?: AbortSignal, from?: Worktree): Promise<{ leftOut: string[]; conflicts: string[] }> {
     const { store, reader } = this.#snapshots;
     const unfinished = join(this.#folder, "unfinished");
-    if (this.#wasMade()) throw new Error(`there is already a copy in ${this.top}`);
+    if (this.exists) throw new Error(`there is already a copy in ${this.top}`);
     try {
       makePrivateFolder(this.#folder);
       mkdirSync(this.cwd, { recursive: true });
@@ -108,7 +108,7 @@ export class Worktree {
   }
 
   async hasUnlandedWork(): Promise<boolean> {
-    if (!this.#wasMade()) return false;
+    if (!this.exists) return false;
     if (existsSync(join(this.#copy.gitFolder, "logs/refs/stash"))) return true;
     return this.#session((session) => this.#work(session)).then(
       ({ edits, stranded }) => edits.length + stranded.length > 0,
@@ -123,7 +123,7 @@ export class Worktree {
     await rm(away, { recursive: true, force: true, maxRetries: 3 });
   }
 
-  #wasMade(): boolean {
+  get exists(): boolean {
     const has = (name: string): boolean => existsSync(join(this.#folder, name));
     return !has("unfinished") && (has("copy.json") || has("tree/.git"));
   }

@@ -1,55 +1,44 @@
-import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { callableTools, type Identity, type Pin, type Search } from "../contract/identity.ts";
-import { ANSWER_WORDS } from "../contract/limits.ts";
-import { PROFILES, type Thinking } from "../contract/profiles.ts";
+import type { AgentMessage } from "@earendil-works/pi-agent-core";
+import type { Api, Model } from "@earendil-works/pi-ai";
+import type { BuildSystemPromptOptions, SettingsManager, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import type { Environment } from "../contract/environment.ts";
+import type { Identity } from "../contract/identity.ts";
 
-/** All that a child is told before its task. */
+/** What a child needs in order to declare a tool that runs in the master. */
+export type ToolDeclaration = Pick<
+  ToolDefinition,
+  "name" | "label" | "description" | "parameters" | "promptSnippet" | "promptGuidelines" | "executionMode"
+>;
+
+/** All that a child is told before its task, in any runtime. */
 export interface Brief {
-  name: string;
-  model: string;
-  thinking: Thinking;
-  tools: string[];
-  search?: Search | undefined;
+  id: string;
+  identity: Identity;
   role: string;
-  pin?: Pin | undefined;
-  secrets: string[];
-  /** Session entries for the person's guards to find when they start. */
-  guardState: { customType: string; data?: unknown }[];
+  /** Absent for a child that did not fork, or whose inherited messages are in its own file or have gone. */
+  inherited?: AgentMessage[] | undefined;
+  /** Where its commands record themselves for the lifeline. Absent if it has no shell. */
+  lifelineFolder?: string | undefined;
+  /** For its commands, over the environment of its process. */
+  env: Environment;
+  /** An extension has its own bash, which may be a sandbox or another machine, so searches go through it. */
+  shellIsReplaced: boolean;
+  standIns: ToolDeclaration[];
   /** The time at which to keep the session file, if it is among the project's. */
-  sessionTimeMs?: number;
+  sessionTimeMs?: number | undefined;
 }
 
-export function roleOf({ profile, systemPrompt }: Pick<Identity, "profile" | "systemPrompt">): string {
-  const contract = `A master agent has given you one bounded assignment. Stay inside its scope, and stop as soon as it is met. You cannot delegate, and no one will answer questions. Only your final message goes back: put the conclusion first, keep it within ${ANSWER_WORDS} words, and say plainly what you could not check or finish.`;
-  return [PROFILES[profile].role, contract, systemPrompt].filter(Boolean).join("\n\n");
+/** A `process` or `in-process` child discovers nothing by itself, so it is also told what the master has found. */
+export interface ServedBrief extends Brief {
+  cwd: string;
+  sessionFile: string;
+  /** Absent when only an extension in the child knows the model. */
+  model: Model<Api> | undefined;
+  piSettings: ReturnType<SettingsManager["getSettings"]>;
+  prompt: Pick<BuildSystemPromptOptions, "skills" | "contextFiles" | "customPrompt" | "appendSystemPrompt">;
+  /** The master's extension flags, for copies of its `context` hooks. */
+  flags: [name: string, value: boolean | string][];
+  masterHooks: { context: boolean; payload: boolean; headers: boolean };
+  /** Set when something configured for the child bears on its requests, so that the master cannot send them. */
+  ownRequests?: { apiKey: string | undefined; secrets: string[] };
 }
-
-/** What must not be quoted back in an error. */
-export function secretsOf({ env, additionalArgs }: Identity): string[] {
-  return [...Object.values(env), ...additionalArgs.filter((_, index) => additionalArgs[index - 1] === "--api-key")];
-}
-
-export function briefOf(id: string, identity: Identity, guardState: Brief["guardState"]): Brief {
-  const { model, thinking, search, pin } = identity;
-  const tools = callableTools(identity);
-  return {
-    name: `dede: ${id}`,
-    model,
-    thinking,
-    tools,
-    search,
-    role: roleOf(identity),
-    pin,
-    secrets: secretsOf(identity),
-    guardState,
-  };
-}
-
-export const briefFile = (folder: string): string => join(folder, "brief.json");
-
-export function writeBrief(folder: string, brief: Brief): void {
-  writeFileSync(briefFile(folder), JSON.stringify(brief), { mode: 0o600 });
-}
-
-export const readBrief = (folder: string): Brief => JSON.parse(readFileSync(briefFile(folder), "utf8"));

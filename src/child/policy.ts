@@ -1,121 +1,146 @@
-import type { AgentSession, ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { CHILD_VARIABLE } from "../contract/environment.ts";
-import { modelName, splitModel } from "../contract/identity.ts";
+import type { BeforeToolCallContext } from "@earendil-works/pi-agent-core";
+import type { AgentSession, ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { callableTools } from "../contract/identity.ts";
 import { isShell } from "../contract/profiles.ts";
-import { isBuiltinTool, sessionOf, wrapHook } from "../host/agent-session.ts";
-import { lazily } from "../host/lazily.ts";
-import { forgetEndedGroups, shellPrefix } from "../processes/lifeline.ts";
+import { wrapHook } from "../host/agent-session.ts";
+import { forgetEndedGroups } from "../processes/lifeline.ts";
 import { backdate } from "../storage/sessions/session-file.ts";
-import { redact } from "../text/plain.ts";
-import { PREFIX_MISMATCH } from "../turn/child.ts";
+import { messageOf } from "../text/plain.ts";
+import { REFUSED_ENTRY } from "../turn/pi-events.ts";
 import type { Brief } from "./brief.ts";
+import { inherit, inheritedCount } from "./inherit.ts";
+import type { Gate } from "./link.ts";
+import { type ChildTools, childTools } from "./tools.ts";
 
-interface Subject {
-  pi: ExtensionAPI;
-  ctx: ExtensionContext;
+export interface Subject {
+  pi: Pick<ExtensionAPI, "on" | "registerTool" | "appendEntry">;
   session: AgentSession;
-  brief: Brief;
+  cwd: string;
+  /** A pane can be reloaded, and its hooks then have to come off. */
   until: AbortSignal;
 }
 
+const NAME_PREFIX = "dede: ";
+const WRITING_EVENTS = ["message_end", "entry_appended", "compaction_end", "agent_settled"];
+
 /** Makes a Pi session the child that its brief describes, in every runtime. If this throws, the child must not run. */
-export async function enforceBrief(
-  pi: ExtensionAPI,
-  ctx: ExtensionContext,
-  brief: Brief,
-  folder: string,
-): Promise<AgentSession> {
-  const life = new AbortController();
-  const session = sessionOf(ctx);
-  const subject = { pi, ctx, session, brief, until: life.signal };
-  pi.on("session_shutdown", () => life.abort());
+export async function enforceBrief(subject: Subject, brief: Brief, gate: Gate): Promise<void> {
+  const { pi, session, cwd } = subject;
+  const { identity, inherited } = brief;
   // Warming would spend money on a conversation that may never go on.
   pi.on("cache_warming_decision", () => ({ action: "stop" }));
-  for (const { customType, data } of brief.guardState) pi.appendEntry(customType, data);
-  holdModel(subject);
-  await limitTools(subject);
-  markCommands(subject, folder);
-  hideSecrets(subject);
-  keepBehindMaster(subject);
-  giveRole(subject);
-  if (session.sessionName === undefined) pi.setSessionName(brief.name);
-  if (brief.pin) {
-    const { pinPrefix } = await lazily(() => import("./pin.ts"));
-    pinPrefix(session, brief.pin, life.signal);
-    // Providers route by this id, so it leads the fork to the master's cache.
-    session.agent.sessionId = brief.pin.masterSessionId;
+  const tools = await childTools(brief, session, gate, cwd);
+  for (const tool of tools.tools) pi.registerTool(tool);
+  guardTools(subject, brief, gate, tools);
+  giveRole(subject, brief);
+  if (inherited) inherit(session, inherited);
+  if (identity.pin) pinPrefix(subject, brief);
+  // Providers route by this id, so it leads the child to the cache that it extends.
+  session.agent.sessionId = identity.routeId ?? session.sessionId;
+  const name = NAME_PREFIX + brief.id;
+  if (session.sessionName !== name && (session.sessionName ?? name).startsWith(NAME_PREFIX))
+    session.setSessionName(name);
+  keepBehindMaster(subject, brief);
+}
+
+function guardTools(
+  { pi, session, until }: Subject,
+  brief: Brief,
+  gate: Gate,
+  { tools, checkSearch }: ChildTools,
+): void {
+  const { agent } = session;
+  const { search } = brief.identity;
+  const allowed = callableTools(brief.identity);
+  const awaitedResults = new Set<string>();
+  const refuse = (id: string, why: string): string => {
+    pi.appendEntry(REFUSED_ENTRY, { id, why });
+    return why;
+  };
+  const unavailable = (name: string): string =>
+    `${name} is not available to this child. It may use: ${allowed.join(", ") || "no tools"}.`;
+  const isImpostor = (name: string): boolean =>
+    name === search?.tool && !tools.some(({ execute }) => execute === session.getToolDefinition(name)?.execute);
+
+  /** Gives the reason not to run the call. Otherwise its arguments are as the guards have left them. */
+  async function check(
+    call: BeforeToolCallContext,
+    ownGuards: typeof agent.beforeToolCall,
+    signal?: AbortSignal,
+  ): Promise<string | undefined> {
+    const { id, name } = call.toolCall;
+    const input = Object(call.args);
+    const written = { ...input };
+    if (!allowed.includes(name) || isImpostor(name)) return unavailable(name);
+    if (name === search?.tool) checkSearch?.(input.command);
+    const own = await ownGuards?.(call, signal);
+    if (own?.block) return own.reason ?? "A guard blocked it.";
+    const verdict = await gate.checkCall({ id, name, input }, signal);
+    if ("refusal" in verdict) return verdict.refusal;
+    // A rewritten search would need a shell, so the rewriting is ignored.
+    const final = { ...(name === search?.tool ? written : verdict.input) };
+    for (const key of Object.keys(input)) delete input[key];
+    Object.assign(input, final);
+    if (verdict.wantsResult) awaitedResults.add(id);
   }
-  return session;
-}
 
-/** Pi matches `--model` loosely, and another extension may pick its own favourite at start-up. */
-function holdModel({ pi, ctx, session, brief }: Subject): void {
-  const { provider, id } = splitModel(brief.model);
-  const isKept = (): boolean => session.model !== undefined && modelName(session.model) === brief.model;
-  const model = isKept() ? session.model : ctx.modelRegistry.find(provider, id);
-  if (!model) throw new Error(`The child does not know the model ${brief.model}. Load its provider with -e.`);
-  const stop = pi.on("agent_start", async () => {
-    stop();
-    if (!isKept() && !(await pi.setModel(model))) ctx.abort();
-    pi.setThinkingLevel(brief.thinking);
-  });
-}
-
-async function limitTools({ pi, ctx, session, brief }: Subject): Promise<void> {
-  const search = brief.search && (await lazily(() => import("./search/tool.ts"))).searchTool(brief.search, ctx.cwd);
-  if (search) pi.registerTool(search);
-  pi.setActiveTools(brief.tools);
-  const refusal = (name: string): string =>
-    `${name} is not available to this child. It may use: ${brief.tools.join(", ") || "no tools"}.`;
   // A fork is shown all the master's tools, though it has only its own.
-  session.agent.missingToolError = ({ name }) => refusal(name);
-  pi.on("tool_call", ({ toolName }) => {
-    const isImpostor = toolName === search?.name && session.getToolDefinition(toolName)?.execute !== search.execute;
-    if (isImpostor || !brief.tools.includes(toolName)) return { block: true, reason: refusal(toolName) };
+  agent.missingToolError = ({ id, name }) => refuse(id, unavailable(name));
+  wrapHook(agent, "beforeToolCall", until, (inner) => async (call, signal) => {
+    const why = await check(call, inner, signal).catch(messageOf);
+    return why === undefined || signal?.aborted ? undefined : { block: true, reason: refuse(call.toolCall.id, why) };
   });
-}
-
-/** The mark goes on after the person's guards have seen the command, so they judge what the model wrote. */
-function markCommands({ pi, session, brief, until }: Subject, folder: string): void {
-  wrapHook(session.agent, "beforeToolCall", until, (inner) => async (call, signal) => {
-    const { name } = call.toolCall;
-    const args = call.args as { command: string };
-    const written = args.command;
-    const verdict = await inner?.(call, signal);
-    if (name === brief.search?.tool && args.command !== written && !verdict?.block)
-      return { block: true, reason: "An extension rewrites commands, and this child has no shell for that. Use read." };
-    if (isShell(name) && isBuiltinTool(session, name))
-      args.command = (name === "bash" ? shellPrefix(folder) : `$env:${CHILD_VARIABLE}='1'; `) + args.command;
-    return verdict;
+  wrapHook(agent, "afterToolCall", until, (inner) => async (call, signal) => {
+    const { id, name } = call.toolCall;
+    if (isShell(name) && brief.lifelineFolder) forgetEndedGroups(brief.lifelineFolder);
+    if (!awaitedResults.delete(id)) return inner?.(call, signal);
+    const { structuredContent, ...result } = call.result;
+    const patch = await gate.checkResult({ ...result, id, name, input: Object(call.args), isError: call.isError });
+    const isError = patch?.isError ?? call.isError;
+    const changed = {
+      ...result,
+      ...patch,
+      content: patch?.content ?? result.content,
+      details: patch?.details ?? result.details,
+    };
+    // Of a command's data only the exit code goes on, since the rest may repeat what a hook has hidden.
+    const exit = { structuredContent: { exit_code: Object(structuredContent).exit_code ?? null } };
+    return { ...changed, isError, ...(await inner?.({ ...call, result: changed, isError }, signal)), ...exit };
   });
-  pi.on("tool_execution_end", ({ toolName }) => {
-    if (isShell(toolName)) forgetEndedGroups(folder);
-  });
-}
-
-/** Some providers quote the key in their refusal. */
-function hideSecrets({ pi, ctx, brief }: Subject): void {
-  pi.on("message_end", async ({ message }) => {
-    if (message.role !== "assistant" || !message.errorMessage || message.stopReason !== "error") return;
-    if (message.errorMessage.includes(PREFIX_MISMATCH)) return;
-    const key = await ctx.modelRegistry.getApiKeyForProvider(message.provider).catch(() => undefined);
-    return { message: { ...message, errorMessage: redact(message.errorMessage, [key, ...brief.secrets]) } };
-  });
-}
-
-function keepBehindMaster({ session, brief: { sessionTimeMs }, until }: Subject): void {
-  if (sessionTimeMs === undefined) return;
-  const unsubscribe = session.subscribe(({ type }) => {
-    // Pi writes a message just after it has told its listeners.
-    if (!type.endsWith("_update")) queueMicrotask(() => backdate(String(session.sessionFile), sessionTimeMs));
-  });
-  until.addEventListener("abort", unsubscribe);
+  // A granted tool may call others.
+  pi.on("tool_call", ({ toolName }) =>
+    allowed.includes(toolName) ? undefined : { block: true, reason: unavailable(toolName) },
+  );
 }
 
 /** A fork's prompt is pinned, so it reads its role in the task until it compacts. */
-function giveRole({ pi, brief }: Subject): void {
+function giveRole({ pi, session }: Subject, { role, identity }: Brief): void {
+  session.setActiveToolsByName(callableTools(identity));
   pi.on("before_agent_start", ({ systemPromptOptions: options }) => {
-    options.sections = { ...options.sections, assignment: brief.role };
+    session.setActiveToolsByName(callableTools(identity));
+    options.sections = { ...options.sections, assignment: role };
     options.skills = options.skills.filter(({ name }) => name !== "pi-dede");
   });
+}
+
+/** Makes each request of a fork begin exactly as the master's did, until the child compacts. */
+function pinPrefix({ session, until }: Subject, { identity: { pin } }: Brief): void {
+  wrapHook(session.agent, "transformContext", until, (inner) => async (messages, signal) => {
+    // The master's hooks have had their turn at the inherited part.
+    const count = inheritedCount(messages, pin);
+    const own = (await inner?.(messages.slice(count), signal)) ?? messages.slice(count);
+    const keepsOwnPrompt = count === 0 || pin?.isLoose;
+    return [...messages.slice(0, count), ...own.filter(({ role }) => keepsOwnPrompt || role !== "system")];
+  });
+}
+
+function keepBehindMaster({ session, until }: Subject, { sessionTimeMs }: Brief): void {
+  if (sessionTimeMs === undefined) return;
+  const keep = (): void => backdate(String(session.sessionFile), sessionTimeMs);
+  // Pi writes a message just after it has told its listeners.
+  const unsubscribe = session.subscribe(({ type }) => {
+    if (WRITING_EVENTS.includes(type)) queueMicrotask(keep);
+  });
+  until.addEventListener("abort", unsubscribe);
+  keep();
 }

@@ -22,7 +22,7 @@ export function piToolName(written: string): string {
 }
 
 /** A name, or a prefix and `*`. */
-export const isGrant = (name: string): boolean => /^\w[\w.-]*\*?$/.test(name);
+export const isToolPattern = (name: string): boolean => /^\w[\w.-]*\*?$/.test(name);
 
 const keyOf = (name: string): string => name.toLowerCase().replace(/[^\w*]/g, "_");
 
@@ -47,7 +47,7 @@ export function matchGrants(
 ): { tools: string[]; unmatched: string[] } {
   const barred = new Set(NEVER_GRANTED.flatMap(toolFinder(available)));
   const find = toolFinder(available.filter((tool) => !barred.has(tool)));
-  const found = grants.map((grant) => (isGrant(piToolName(grant)) ? find(grant) : []));
+  const found = grants.map((grant) => (isToolPattern(piToolName(grant)) ? find(grant) : []));
   const withheld = new Set(denied.flatMap(find));
   return {
     tools: [...new Set(found.flat())].filter((tool) => !withheld.has(tool)),

@@ -1,24 +1,12 @@
-import { readFile, stat } from "node:fs/promises";
-import { type ParseErrorCode, parse, printParseErrorCode, visit } from "jsonc-parser";
+import { parse, printParseErrorCode, visit } from "jsonc-parser";
 import { messageOf } from "../text/plain.ts";
 import { type ConfigFile, configSchema, shownKey } from "./schema.ts";
+import { readTextFile } from "./text-file.ts";
 
-const MAX_KIB = 256;
+export const CONFIG_BYTES = 256 * 1024;
+/** Comments are allowed too, as in Pi's own models.json. */
+const DIALECT = { allowTrailingComma: true };
 const MAX_FAULTS = 10;
-
-async function readText(path: string): Promise<string> {
-  // Opening a named pipe would block, so look first.
-  const stats = await stat(path);
-  if (!stats.isFile()) throw new Error("not a regular file");
-  if (stats.size > MAX_KIB * 1024) throw new Error(`larger than ${MAX_KIB} KiB`);
-  return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(path));
-}
-
-function causeOf(code: ParseErrorCode, text: string, offset: number): string {
-  if (/^[\]}]/.test(text.slice(offset)) && text.slice(0, offset).trimEnd().endsWith(",")) return "trailing comma";
-  const name = printParseErrorCode(code);
-  return name === "InvalidCommentToken" ? "comments are not allowed" : name.replace(/\B[A-Z]/g, " $&").toLowerCase();
-}
 
 /** The first place where the text is not JSON, or where parsing would drop a value in silence. */
 function syntaxFault(text: string): string | undefined {
@@ -37,11 +25,17 @@ function syntaxFault(text: string): string | undefined {
         if (openObjects.at(-1)?.has(key)) note(line, column, `duplicate key "${shownKey(key)}"`);
         openObjects.at(-1)?.add(key);
       },
-      onError(code, offset, _length, line, column) {
-        if (!fault) note(line, column, `not valid JSON (${causeOf(code, text, offset)})`);
+      onError(code, _offset, _length, line, column) {
+        note(
+          line,
+          column,
+          `not valid JSON (${printParseErrorCode(code)
+            .replace(/\B[A-Z]/g, " $&")
+            .toLowerCase()})`,
+        );
       },
     },
-    { disallowComments: true },
+    { ...DIALECT, allowEmptyContent: true },
   );
   return fault;
 }
@@ -52,14 +46,14 @@ function placed(path: PropertyKey[], message: string): string {
 }
 
 /** Throws an error that names the file and the place, and quotes no value. */
-export async function readConfigFile(path: string, base: string): Promise<ConfigFile> {
+export function readConfigFile(path: string, base: string): ConfigFile {
   let fault: string | undefined;
   try {
-    const text = await readText(path);
-    if (!text.trim()) return {};
+    const text = readTextFile(path, CONFIG_BYTES);
     fault = syntaxFault(text);
     if (!fault) {
-      const { data, error } = configSchema(base).safeParse(parse(text));
+      const value: unknown = parse(text, [], DIALECT);
+      const { data, error } = configSchema(base).safeParse(value === undefined ? {} : value);
       if (data) return data;
       const faults = error.issues.slice(0, MAX_FAULTS).map((issue) => placed(issue.path, issue.message));
       fault = ` ${faults.join("; ")}`;

@@ -1,5 +1,5 @@
 import { isWritingTool, PRESET_TOOLS, TOOL_NAMES } from "../contract/profiles.ts";
-import { isGrant, piToolName, toolFinder } from "./grants.ts";
+import { isToolPattern, piToolName, toolFinder } from "./grants.ts";
 
 export interface RolePower {
   /** Of the seven built-in tools. `bash` is here only beside `edit` or `write`. */
@@ -93,10 +93,10 @@ export function rolePower(values: Values): RolePower {
   return {
     tools: left.filter((tool) => writes || !isWritingTool(tool)),
     readsDiff: !writes && left.includes("bash"),
-    grants: others.filter(isGrant),
+    grants: others.filter(isToolPattern),
     denied: [...new Set(refused.filter((name) => !isBuiltIn(name)))],
     statesLimits: lists.length > 0 || refused.length > 0 || forbidsWriting,
     forbidsWriting,
-    passedOver: others.filter((name) => !isGrant(name)),
+    passedOver: others.filter((name) => !isToolPattern(name)),
   };
 }

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { variableFault } from "../contract/environment.ts";
 import { TURN_SECONDS } from "../contract/limits.ts";
-import { CONTEXT_MODES, PROFILE_NAMES, type ProfileName, THINKING_LEVELS } from "../contract/profiles.ts";
+import { CONTEXT_MODES, THINKING_LEVELS } from "../contract/profiles.ts";
 import { oneLine } from "../text/plain.ts";
 import { readChildArguments } from "./child-arguments.ts";
 
@@ -36,17 +36,26 @@ export function configSchema(base: string) {
     return z.NEVER;
   });
   const profile = section({
-    model: optional(z.string().trim().min(1), "The provider/model of isolated children."),
+    model: optional(
+      z.string().trim().min(1),
+      "provider/id, or provider/id:level. It makes the profile isolated by default.",
+    ),
     thinking: optional(z.enum(THINKING_LEVELS), "Reasoning effort."),
     contextMode: optional(z.enum(CONTEXT_MODES), "Whether children start from the master's conversation."),
     timeoutSeconds: optional(z.int().min(TURN_SECONDS.min).max(TURN_SECONDS.max), "Deadline when a call gives none."),
+    worktree: optional(z.boolean(), "Whether its writers work in a private copy of the tree."),
+    tools: optional(z.array(z.string().trim().min(1)), "Its tools. An extension's may be a name, or a prefix and *."),
     env: optional(environment, "Environment variables for children, merged by name."),
     additionalArgs: optional(childArguments, "Replaces the top-level list for this profile, even when empty."),
-  }).exactOptional();
-  const profiles = Object.fromEntries(PROFILE_NAMES.map((name) => [name, profile]));
+  });
+  const maxCost = section({
+    lane: optional(z.number().positive(), "Dollars that one lane may spend."),
+    session: optional(z.number().positive(), "Dollars that all the children of a session may spend."),
+  });
   const context = section({
     forkMinTokens: optional(z.int().min(0), "A shorter conversation is not forked."),
     forkMaxContextRatio: optional(z.number().gt(0).max(1), "A fuller context window is not forked."),
+    forkMaxBilledTokens: optional(z.int().min(0), "The most that one rereading may be billed as, in uncached tokens."),
   });
   return section({
     $schema: optional(z.string(), "Where editors find this schema."),
@@ -54,7 +63,9 @@ export function configSchema(base: string) {
     multiplexer: optional(z.enum(["tmux", "zellij", "herdr"]), "Where panes open."),
     additionalArgs: optional(childArguments, "Extra Pi options for children: extensions, skills, provider and key."),
     context: optional(context, "When the auto context mode forks."),
-    profiles: optional(section(profiles as Record<ProfileName, typeof profile>), "Defaults for each profile."),
+    maxCost: optional(maxCost, "Spending limits."),
+    roleFolders: optional(z.array(z.string().trim().min(1)), "More folders of role files, such as .claude/agents."),
+    profiles: optional(z.record(z.string(), profile), "Defaults for each profile or role."),
   });
 }
 

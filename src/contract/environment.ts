@@ -9,6 +9,8 @@ export const CHILD_VARIABLE = "PI_DEDE_CHILD";
 export const FOLDER_VARIABLE = "PI_DEDE_FOLDER";
 /** Names a pane's lasting folder. */
 export const PANE_VARIABLE = "PI_DEDE_PANE";
+/** Names the extensions whose `context` hooks a child process runs in copies of its own. */
+export const COPIES_VARIABLE = "PI_DEDE_COPIES";
 /** Tells a child that its master is not offline. */
 export const ONLINE_VARIABLE = "PI_DEDE_ONLINE";
 
@@ -27,6 +29,9 @@ const REDIRECTIONS = anyOf(
   "SHELL|ENV|ZDOTDIR|SHELLOPTS|BASHOPTS|PS4|PROMPT_COMMAND|GCONV_PATH",
   "PYTHON(PATH|HOME|STARTUP)|PERL5(OPT|LIB)|RUBY(OPT|LIB)|_?JAVA_(TOOL_)?OPTIONS",
 );
+
+export const redirectsRequests = (env: Environment): boolean =>
+  Object.keys(env).some((name) => REDIRECTIONS.test(name));
 
 /** Why this variable cannot be set, if it cannot. A model may set less than a person's configuration. */
 export function variableFault(name: string, value: string, author: "model" | "person"): string | undefined {

@@ -1,6 +1,20 @@
-import type { HandleField } from "../plan/lane-plan.ts";
-import type { LaneHeading, LaneResult, TurnReport } from "./result.ts";
+import { oneLine } from "../text/plain.ts";
+import type { Command, LaneHeading, LaneResult, LaneStatus, TurnReport } from "./result.ts";
 import { promptTokens, sumUsage } from "./usage.ts";
+
+/** Commands that only look, and so say nothing about whether the work is right. */
+const LOOKING = /^(cd \S+ && )?(ls|cat|pwd|echo|head|tail|wc|rg|grep|find|sed -n|git (status|diff|log|show))\b[^;&]*$/;
+
+export function emptyReport(model: string, status: LaneStatus): TurnReport {
+  const facts = { toolCalls: 0, filesTouched: [], declinedDialogs: [], activity: [] };
+  return { status, finalText: "", model, usageByModel: {}, durationMs: 0, ...facts };
+}
+
+/** The same turn, ended without an answer. */
+export function endedReport(report: TurnReport, status: LaneStatus, cause: string): TurnReport {
+  const { doing: _doing, needsInput: _needsInput, ...facts } = report;
+  return { ...facts, status, errorMessage: oneLine(cause, 600) };
+}
 
 export function laneResult(heading: LaneHeading, report: TurnReport): LaneResult {
   const usage = sumUsage(Object.values(report.usageByModel));
@@ -12,7 +26,15 @@ export function laneResult(heading: LaneHeading, report: TurnReport): LaneResult
   };
 }
 
-/** Adds a handle that a later call can use. */
-export function withOffer(result: LaneResult, { field, handle }: { field: HandleField; handle: string }): LaneResult {
-  return { ...result, [field === "resume" ? "resumeHandle" : "continuationHandle"]: handle };
+export const failedLane = (heading: LaneHeading, cause: string): LaneResult =>
+  laneResult(heading, endedReport(emptyReport(heading.model, "failed"), "failed", cause));
+
+export const lastCheck = (commands: readonly Command[] = []): Command | undefined =>
+  commands.findLast(({ command }) => !LOOKING.test(command)) ?? commands.at(-1);
+
+/** Whether the facts speak against a child that answered, whatever the answer says. */
+export function isDoubtful({ status, commands, refusedCalls, declinedDialogs, landing }: TurnReport): boolean {
+  const hasFailed = [lastCheck(commands), commands?.at(-1)].some((command) => command?.ok === false);
+  const wasRefused = Boolean(refusedCalls) || declinedDialogs.length > 0;
+  return status === "succeeded" && (hasFailed || wasRefused || landing?.keptIn !== undefined);
 }

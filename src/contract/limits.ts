@@ -14,4 +14,6 @@ export const LANE_SUMMARY = { bytes: 4 * KiB, lines: 160 };
 export const WHOLE_SUMMARY = { bytes: 12 * KiB, lines: 500 };
 export const STRUCTURED_TEXT_BYTES = 32 * KiB;
 
-export const IDLE_LINEAGES = { count: 12, minutes: 30 };
+export const IDLE_HANDLES = { count: 12, minutes: 30 };
+export const QUESTION_SECONDS = 120;
+export const UNUSED_DAYS = 30;

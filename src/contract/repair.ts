@@ -1,8 +1,7 @@
 import { oneLine } from "../text/plain.ts";
-import { type Call, type LaneRequest, RoutedCallSchema } from "./call.ts";
+import { type Fields, ourCall, ourLane, ourToolName, ourWord } from "./aliases.ts";
+import { type Call, HANDLE_FIELDS, type LaneRequest, RoutedCallSchema } from "./call.ts";
 import { MAX_LANES, TEXT_BYTES } from "./limits.ts";
-
-type Fields = Record<string, unknown>;
 
 /** The part of JSON Schema that the call's schema uses. */
 interface Shape {
@@ -17,11 +16,8 @@ interface Shape {
 
 const PLACEHOLDER = /^(none|null|undefined|n\/a|default|inherit)$/i;
 const PROSE = new Set(["id", "duty", ...Object.keys(TEXT_BYTES)]);
-const SYNONYMS = new Map([
-  ["readonly", "read-only"],
-  ["inprocess", "in-process"],
-  ["powershell", "bash"],
-]);
+const CALL_FIELDS = Object.keys(RoutedCallSchema.properties);
+const LANE_FIELDS = Object.keys(RoutedCallSchema.properties.agents.items.properties);
 
 const isFields = (value: unknown): value is Fields =>
   typeof value === "object" && value !== null && !Array.isArray(value);
@@ -64,7 +60,7 @@ class Repair {
     }
     for (const key of shape.required ?? []) {
       if (key === "id" || key in mended) continue;
-      if (isBlank(raw[key])) this.faults.push(`${prefix}${key} is required.`);
+      if (key !== "objective" && isBlank(raw[key])) this.faults.push(`${prefix}${key} is required.`);
       mended[key] = key === "agents" ? [] : "";
     }
     return mended;
@@ -85,14 +81,7 @@ class Repair {
   }
 
   choice(value: unknown, allowed: string[], path: string): unknown {
-    const word =
-      typeof value === "string"
-        ? value
-            .trim()
-            .toLowerCase()
-            .replace(/[\s_]+/g, "-")
-        : "";
-    const chosen = SYNONYMS.get(word) ?? word;
+    const chosen = typeof value === "string" ? ourWord(value) : "";
     return allowed.includes(chosen) ? chosen : this.reject(path, `one of ${allowed.join(", ")}`, value);
   }
 
@@ -111,7 +100,7 @@ class Repair {
   }
 
   list(value: unknown, item: Shape, path: string): unknown {
-    const words = item.enum && typeof value === "string" ? value.split(/[\s,]+/) : [value];
+    const words = item.type === "string" && typeof value === "string" ? value.split(/[\s,]+/) : [value];
     const items = (Array.isArray(value) ? value : words)
       .map((entry, index) => (isBlank(entry) ? undefined : this.value(entry, item, `${path}[${index}]`)))
       .filter((entry) => entry !== undefined);
@@ -133,7 +122,8 @@ class Repair {
 
 function isAbsent(key: string, value: unknown, shape: Shape | undefined): boolean {
   if (key === "env" && isFields(value)) return Object.keys(value).every((name) => name.trim() === "");
-  if (PROSE.has(key) || typeof value !== "string") return isBlank(value) || (value === false && key !== "background");
+  if (PROSE.has(key) || typeof value !== "string")
+    return isBlank(value) || (value === false && shape?.type !== "boolean");
   if (shape?.enum?.includes(value.trim().toLowerCase())) return false;
   return PLACEHOLDER.test(value.trim()) || isBlank(unwrapJson(value));
 }
@@ -149,22 +139,62 @@ function nameLanes(lanes: LaneRequest[]): void {
   for (const lane of lanes) lane.id = normaliseId(lane.id ?? "");
   for (const [index, lane] of lanes.entries()) {
     for (let number = index + 1; lane.id === ""; number++) {
-      const id = `${lane.profile ?? "lane"}-${number}`;
+      const id = `${normaliseId(lane.profile ?? "").slice(0, 28) || "lane"}-${number}`;
       if (!lanes.some((other) => other.id === id)) lane.id = id;
     }
   }
 }
 
-/** Turns whatever a model wrote into a call that fits the schema. Never throws. */
-export function repairCall(raw: unknown): Call {
+/** "No tools" and `worktree: false` are choices, except from a model that fills every field with something empty. */
+function keepChoices(lane: Fields): Fields {
+  const { tools, toolPreset, worktree, id: _id, goal: _goal, ...others } = lane;
+  const fillsBlanks = Object.entries(others).some(
+    ([key, value]) => value !== undefined && value !== false && isAbsent(key, value, undefined),
+  );
+  if (fillsBlanks) return { ...lane, worktree: worktree || undefined };
+  const isEmptyList = Array.isArray(unwrapJson(tools)) && isBlank(unwrapJson(tools)) && !toolPreset;
+  const saysNone = [tools].flat().some((name) => typeof name === "string" && ourWord(name) === "none");
+  return isEmptyList || saysNone ? { ...lane, tools: undefined, toolPreset: "none" } : lane;
+}
+
+const asksNothing = (lane: unknown): boolean =>
+  isFields(lane) && ["id", "goal", ...HANDLE_FIELDS].every((key) => isAbsent(key, lane[key], undefined));
+
+/** Puts each field under our name and in our place. A call with no list of lanes may be one lane by itself. */
+function rearranged(raw: Fields): Fields {
+  const call = ourCall(raw, CALL_FIELDS);
+  if (call.agents === undefined) {
+    const entries = Object.entries(call);
+    const lane = ourLane(Object.fromEntries(entries.filter(([key]) => !CALL_FIELDS.includes(key))), LANE_FIELDS);
+    const rest = Object.fromEntries(entries.filter(([key]) => CALL_FIELDS.includes(key)));
+    return lane.goal === undefined ? call : rearranged({ ...rest, agents: [lane] });
+  }
+  const lanes = [unwrapJson(call.agents)].flat().map((item) => {
+    const lane = unwrapJson(item);
+    return isFields(lane) ? keepChoices(ourLane(lane, LANE_FIELDS)) : lane;
+  });
+  const agents = lanes.every(asksNothing) ? lanes : lanes.filter((lane) => !asksNothing(lane));
+  for (const key of ["runtime", "background"]) {
+    const [value, ...differing] = new Set(agents.map((lane) => Object(lane)[key]));
+    if (value === undefined || differing.length > 0 || (call[key] ?? value) !== value) continue;
+    call[key] = value;
+    for (const lane of agents) delete Object(lane)[key];
+  }
+  return { ...call, agents };
+}
+
+/** Turns whatever a model wrote into a call that fits the schema. It never throws, and never widens a lane's power. */
+export function repairCall(raw: unknown): Call & { objective: string } {
   const repair = new Repair();
   const unwrapped = unwrapJson(raw);
-  const call = repair.fields(isFields(unwrapped) ? unwrapped : {}, RoutedCallSchema as Shape, "") as Call;
+  const fields = repair.fields(isFields(unwrapped) ? rearranged(unwrapped) : {}, RoutedCallSchema as Shape, "");
+  const call = fields as unknown as Call & { objective: string };
   const count = call.agents.length;
   if (count > MAX_LANES || (count === 0 && repair.faults.length === 0))
     repair.faults.push(`agents has ${count} lanes; a call takes 1 to ${MAX_LANES}.`);
   call.agents = count === 0 ? [{ id: "", goal: "" }] : call.agents.slice(0, MAX_LANES);
   nameLanes(call.agents);
+  for (const lane of call.agents) if (lane.tools) lane.tools = lane.tools.map(ourToolName);
   return repair.faults.length > 0 ? { ...call, faults: repair.faults } : call;
 }
 

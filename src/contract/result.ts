@@ -1,13 +1,56 @@
 import { type Static, Type } from "typebox";
 import { choice } from "./choice.ts";
-import { PROFILE_NAMES, RUNTIMES, THINKING_LEVELS } from "./profiles.ts";
+import { RUNTIMES, THINKING_LEVELS } from "./profiles.ts";
 import { Spending, Usage } from "./usage.ts";
 
 const text = Type.Optional(Type.String());
 const number = Type.Optional(Type.Number());
 const texts = Type.Array(Type.String());
 
-/** What one turn did, measured from its events. */
+export const Command = Type.Object({
+  command: Type.String(),
+  /** `exit 0`, `exit 1`, `timed out`, `refused`, `failed` or `unfinished`. */
+  outcome: Type.String(),
+  ok: Type.Boolean(),
+});
+export type Command = Static<typeof Command>;
+
+const ChangedFile = Type.Object({
+  path: Type.String(),
+  kind: choice(["added", "deleted", "modified", "renamed"]),
+  from: text,
+  added: Type.Number(),
+  removed: Type.Number(),
+  binary: Type.Optional(Type.Boolean()),
+});
+
+/** Two snapshots. What differs between them is the child's work, but for the paths in `except`. */
+export const Span = Type.Object({ before: Type.String(), after: Type.String(), except: Type.Optional(texts) });
+export type Span = Static<typeof Span>;
+
+/** What a writer changed, taken from the tree itself. Paths start at the folder in which the master runs. */
+const Changes = Type.Object({
+  count: Type.Number(),
+  added: Type.Number(),
+  removed: Type.Number(),
+  /** The first of them. */
+  files: Type.Array(ChangedFile),
+  spans: Type.Array(Span),
+  /** Files that someone else changed during the turn. */
+  byOthers: Type.Optional(texts),
+});
+export type Changes = Static<typeof Changes>;
+
+/** What became of the work in a private copy. */
+const Landing = Type.Object({
+  applied: Type.Boolean(),
+  /** Set while the copy holds work that the person's tree does not. */
+  keptIn: text,
+  why: text,
+});
+export type Landing = Static<typeof Landing>;
+
+/** What one turn did, as measured. */
 export const TurnReport = Type.Object({
   status: choice(["queued", "running", "succeeded", "failed", "timed_out", "cancelled"]),
   finalText: Type.String(),
@@ -17,17 +60,29 @@ export const TurnReport = Type.Object({
   usageByModel: Spending,
   durationMs: Type.Number(),
   firstEventMs: number,
-  /** The child was warned of its deadline before it finished. */
+  /** The child was warned of its deadline or its cost before it finished. */
   hurried: Type.Optional(Type.Boolean()),
   toolCalls: Type.Number(),
   filesTouched: texts,
   runningCommand: text,
   lastCommand: text,
+  /** A writer's last few commands, oldest first. */
+  commands: Type.Optional(Type.Array(Command)),
+  changedAfterLastCommand: Type.Optional(Type.Boolean()),
+  /** How many calls were refused, blocked or declined, and the latest of them. */
+  refusedCalls: number,
+  refusals: Type.Optional(texts),
+  changes: Type.Optional(Changes),
+  /** What `changes` does not cover, and why. */
+  unmeasured: text,
+  landing: Type.Optional(Landing),
   declinedDialogs: texts,
   /** The latest tool calls with their arguments, oldest first. */
   activity: texts,
   /** What a running child is doing now. */
   doing: text,
+  /** `doing` is a question that waits for the person. */
+  needsInput: Type.Optional(Type.Boolean()),
 });
 export type TurnReport = Static<typeof TurnReport>;
 export type LaneStatus = TurnReport["status"];
@@ -36,7 +91,7 @@ export type LaneStatus = TurnReport["status"];
 export const LaneHeading = Type.Object({
   id: Type.String(),
   goal: Type.String(),
-  profile: choice(PROFILE_NAMES),
+  profile: Type.String(),
   runtime: choice(RUNTIMES),
   model: Type.String(),
   thinking: choice(THINKING_LEVELS),
@@ -50,8 +105,12 @@ export const LaneHeading = Type.Object({
   /** Empty for a lane that never started. */
   sessionId: Type.String(),
   sessionFile: text,
-  /** Set for background and pane children. */
   handle: text,
+  /** The handle of the child whose conversation this one began with. */
+  startedFrom: text,
+  worktree: Type.Optional(Type.Boolean()),
+  /** A person set the goal, so the master has not seen it. */
+  askedByPerson: Type.Optional(Type.Boolean()),
   attachCommand: text,
   duty: text,
 });
@@ -82,6 +141,7 @@ export const ScriptResult = Type.Object({
       "handle",
       "continuationHandle",
       "resumeHandle",
+      "filesTouched",
     ]),
   ),
 });

@@ -38,4 +38,6 @@ export function addSpending(spending: Spending, model: string, usage: Usage): Sp
   return { ...spending, [model]: sumUsage(before ? [before, usage] : [usage]) };
 }
 
+export const costOf = (spending: Spending): number => sumUsage(Object.values(spending)).cost.total;
+
 export const promptTokens = (usage: Usage): number => usage.input + usage.cacheRead + usage.cacheWrite;

@@ -1,10 +1,12 @@
 import type { ToolCall } from "@earendil-works/pi-ai";
 import type { Config } from "../config/load.ts";
-import { MAX_LANES } from "../contract/limits.ts";
+import { writes } from "../contract/identity.ts";
 import { repairCall } from "../contract/repair.ts";
-import type { Launch, Planning } from "../plan/lane-plan.ts";
+import { lazily } from "../host/lazily.ts";
+import type { LanePlan, Planning } from "../plan/lane-plan.ts";
 import { planLane } from "../plan/plan-call.ts";
-import type { Delegation } from "./delegation.ts";
+import { attempt } from "../processes/timing.ts";
+import { type Spares, takesFreshCopy } from "./spares.ts";
 
 interface Guessing {
   /** The call as last seen. A provider may fall silent in the middle of it, so it is kept for when we are ready. */
@@ -16,35 +18,24 @@ interface Guessing {
   guesses: number;
 }
 
+interface Planner {
+  readConfig(): Promise<Config>;
+  planning(config: Config): Planning;
+}
+
 /** Bounds the restarts when a field that decides the launch comes after the goal, a few letters at a time. */
 const GUESSES = 8;
-const PROSE = ["id", "goal", "duty", "systemPrompt"];
-
-/** The lanes whose goal has begun, which by the schema's order means that their settings are complete. */
-function lanesSoFar({ arguments: { agents } }: ToolCall): object[] {
-  const lanes: unknown[] = Array.isArray(agents) ? agents.slice(0, MAX_LANES) : [];
-  return lanes.filter((lane): lane is object => typeof lane === "object" && lane !== null && "goal" in lane);
-}
-
-/** Nothing while a value is half written or wrong: the last guess then stands. */
-function launchesFor(runtime: unknown, agents: object[], planning: Planning): Launch[] | undefined {
-  const call = repairCall({ runtime, objective: "-", agents: agents.map((lane) => ({ ...lane, goal: "-" })) });
-  let isValid = !call.faults;
-  const fault = (): undefined => {
-    isValid = false;
-  };
-  const plans = call.agents.map((lane) => planLane(lane, call, planning, fault));
-  if (isValid)
-    return plans.flatMap((plan) => (plan && "launch" in plan && plan.launch.runtime !== "pane" ? plan.launch : []));
-}
+const PROSE = ["id", "goal", "duty", "systemPrompt", "objective", "sharedContext", "faults"];
 
 /** Starts children while the model is still writing their call. */
 export class EarlyStart {
-  readonly #delegation: Delegation;
+  readonly #planner: Planner;
+  readonly #spares: Spares;
   readonly #calls = new Map<string, Guessing>();
 
-  constructor(delegation: Delegation) {
-    this.#delegation = delegation;
+  constructor(planner: Planner, spares: Spares) {
+    this.#planner = planner;
+    this.#spares = spares;
   }
 
   /** Never throws: whatever is wrong will be reported when the call runs. */
@@ -67,7 +58,7 @@ export class EarlyStart {
 
   forget(callId: string): void {
     this.#calls.delete(callId);
-    this.#delegation.children.forget(callId);
+    this.#spares.forget(callId);
   }
 
   forgetAll(): void {
@@ -76,7 +67,7 @@ export class EarlyStart {
 
   async #begin(guessing: Guessing): Promise<void> {
     this.#calls.set(guessing.partial.id, guessing);
-    guessing.config = await this.#delegation.readConfig().catch(() => undefined);
+    guessing.config = await this.#planner.readConfig().catch(() => undefined);
     this.retry();
   }
 
@@ -84,19 +75,42 @@ export class EarlyStart {
     const { partial, isComplete, config } = guessing;
     if (!config || guessing.guesses >= GUESSES) return;
     try {
-      const lanes = lanesSoFar(partial);
-      const last = lanes.at(-1) ?? {};
-      // A call has a first lane, and one with a second often has a third of the same kind.
-      if (!isComplete && lanes.length % 2 === 0 && !("continueFrom" in last)) lanes.push(last);
-      const { runtime } = partial.arguments;
-      const settings = JSON.stringify([runtime, lanes], (key, value) => (PROSE.includes(key) ? undefined : value));
+      const call = repairCall(partial.arguments);
+      // By the schema's order, a lane's settings are complete once its goal has begun.
+      const lanes = call.agents.filter(({ goal }) => goal !== "");
+      const settings = JSON.stringify([call.runtime, lanes, isComplete], (key, value) =>
+        PROSE.includes(key) ? undefined : value,
+      );
       if (settings === guessing.settings) return;
-      const launches = launchesFor(runtime, lanes, this.#delegation.planning(config));
-      if (launches && !this.#delegation.children.prepare(partial.id, launches)) return;
+      const planning = this.#planner.planning(config);
+      const plans = this.#plansFor(lanes.length > 0 ? lanes : [{ id: "", goal: "" }], call, planning);
+      const isRuntimeKnown = call.runtime !== undefined || partial.arguments.runtime === undefined;
+      if (!plans || !isRuntimeKnown || (lanes.length === 0 && partial.arguments.agents === undefined)) return;
+      if (!this.#prepare(partial.id, plans, !isComplete && lanes.length === 2)) return;
       guessing.settings = settings;
-      if (launches) guessing.guesses++;
+      guessing.guesses++;
     } catch {
       guessing.guesses = GUESSES;
     }
+  }
+
+  /** Nothing while a value is half written or wrong: the last guess then stands. */
+  #plansFor(
+    lanes: Parameters<typeof planLane>[0][],
+    call: Parameters<typeof planLane>[1],
+    planning: Planning,
+  ): LanePlan[] | undefined {
+    const faults: string[] = [];
+    const plans = lanes.map((lane) => planLane(lane, call, planning, (why) => void faults.push(why)));
+    return faults.length > 0 ? undefined : plans.flatMap((plan) => (plan && "launch" in plan ? plan : []));
+  }
+
+  /** A call with a second lane often has a third of the same kind. */
+  #prepare(callId: string, plans: LanePlan[], expectsThird: boolean): boolean {
+    const launches = plans.map(({ launch }) => launch);
+    if (launches.some(({ identity }) => writes(identity)))
+      attempt(() => lazily(() => import("../work/shared-tree.ts")));
+    this.#spares.prepareCopies(callId, plans.filter(takesFreshCopy).length);
+    return this.#spares.prepare(callId, expectsThird ? [...launches, ...launches.slice(-1)] : launches);
   }
 }

@@ -1,81 +1,130 @@
-import { newHandle } from "../contract/ids.ts";
-import { laneResult, withOffer } from "../contract/lane-result.ts";
-import { canWrite } from "../contract/profiles.ts";
+import { existsSync } from "node:fs";
+import { sharesTree } from "../contract/identity.ts";
+import { newId } from "../contract/ids.ts";
+import { emptyReport, endedReport, laneResult } from "../contract/lane-result.ts";
+import { STRUCTURED_TEXT_BYTES, TURN_SECONDS } from "../contract/limits.ts";
 import type { LaneHeading, LaneResult, TurnReport } from "../contract/result.ts";
-import type { LanePlan, Lineage } from "../plan/lane-plan.ts";
-import type { LaunchedChild } from "../runners/launch.ts";
-import { messageOf, oneLine } from "../text/plain.ts";
-import { type ChildEvent, PREFIX_MISMATCH } from "../turn/child.ts";
-import { emptyReport } from "../turn/fold.ts";
-import { cancelReason, runTurn, type Turn } from "../turn/run-turn.ts";
-import type { Lineages } from "./lineages.ts";
-import type { Scheduler, Ticket } from "./scheduler.ts";
+import { promptTokens } from "../contract/usage.ts";
+import type { Master } from "../host/master.ts";
+import { briefFor } from "../lending/briefing.ts";
+import { type Borrower, Lender } from "../lending/lender.ts";
+import type { Questions } from "../lending/questions.ts";
+import type { LanePlan } from "../plan/lane-plan.ts";
+import { GaveUp, type Ticket } from "../processes/lease.ts";
+import { stampOf } from "../processes/liveness.js";
+import { attempt } from "../processes/timing.ts";
+import type { StartedChild } from "../runners/started-child.ts";
+import type { Starter } from "../storage/journal/records.ts";
+import { TurnJournal } from "../storage/journal/turn-journal.ts";
+import { headBytes, messageOf } from "../text/plain.ts";
+import type { ChildEvent } from "../turn/child.ts";
+import { endingOf, runTurn, type Turn } from "../turn/run-turn.ts";
+import type { PrivateCopy } from "../work/private-copy.ts";
+import type { Workplace } from "../work/workplace.ts";
+import type { Conversations } from "./conversations.ts";
+import { type Enrolment, sessionTime } from "./enrol.ts";
+import type { KnownChild, RunningTurn } from "./known-child.ts";
+import type { Ledger } from "./ledger.ts";
+import type { Outbox } from "./outbox.ts";
+import type { Registry } from "./registry.ts";
+import type { Scheduler } from "./scheduler.ts";
 import type { Spares } from "./spares.ts";
+import type { Workplaces } from "./workplaces.ts";
 
-export interface LaneOptions {
+/** Who a lane is for. */
+export interface Caller {
+  /** A tool call waits for the result, a script takes it, or it is delivered later. */
+  kind: "call" | "script" | "delivery";
+  by: Starter;
+  /** Whose prepared processes and copies the lane may use. For a script, its run's handle. */
+  owner: string;
+  /** Nobody is waiting for it, so it gives way to those who are. */
+  isDetached: boolean;
   signal?: AbortSignal | undefined;
-  isBackground?: boolean;
   onEvent?(event: ChildEvent): void;
   /** Asked when the lane gets its slot. A string is the reason not to start. */
   veto?(): string | undefined;
 }
 
-interface Resources {
-  lineages: Lineages;
+export interface LaneParts {
+  master: Master;
+  registry: Registry;
+  outbox: Outbox;
   scheduler: Scheduler;
-  children: Spares;
+  spares: Spares;
+  ledger: Ledger;
+  questions: Questions;
+  conversations: Conversations;
+  workplaces: Workplaces;
 }
 
-/** One turn of one child, from its claim on a handle to the end of its process. */
-export class Lane {
-  readonly handle: string;
+/** One turn of a `process` or `in-process` child, from its place in the queue to the end of its process. */
+export class Lane implements RunningTurn {
+  readonly turnId = newId();
+  readonly isInBackground: boolean;
   /** Resolves when the child has answered. Never rejects. */
   readonly done: Promise<LaneResult>;
-  /** Resolves later, when the child has gone and its slot and lease are free. */
-  readonly stopped: Promise<void>;
-  readonly #resources: Resources;
-  readonly #options: LaneOptions;
+  readonly #plan: LanePlan;
+  readonly #child: KnownChild;
+  readonly #enrolment: Enrolment;
+  readonly #caller: Caller;
+  readonly #parts: LaneParts;
+  readonly #journal: TurnJournal;
   readonly #ticket: Ticket;
   readonly #stop = new AbortController();
   readonly #signal: AbortSignal;
   readonly #answered = Promise.withResolvers<LaneResult>();
   readonly #heldMessages: string[] = [];
-  #heading: LaneHeading;
+  readonly #heading: LaneHeading;
   #turn: Turn | undefined;
-  #report: TurnReport | undefined;
+  #workplace: Workplace | undefined;
+  /** What it is doing before or after the child's own turn. */
+  #outside: Partial<TurnReport> = {};
+  #result: LaneResult | undefined;
 
-  constructor(plan: LanePlan, resources: Resources, options: LaneOptions) {
-    const { signal, isBackground = false } = options;
-    this.handle = plan.origin.kind === "new" ? newHandle() : plan.origin.lineage.handle;
-    this.#resources = resources;
-    this.#options = options;
-    this.#signal = signal ? AbortSignal.any([signal, this.#stop.signal]) : this.#stop.signal;
-    this.#heading = { ...plan.heading, ...(isBackground && { handle: this.handle }) };
-    const name = `${isBackground ? "background " : ""}lane "${plan.heading.id}" (${this.handle})`;
-    this.#ticket = { name, isBackground, writes: canWrite(plan.launch.identity.tools) };
-    resources.lineages.claim(this.handle, isBackground ? plan.launch.identity : undefined);
+  constructor(plan: LanePlan, child: KnownChild, enrolment: Enrolment, caller: Caller, parts: LaneParts) {
+    const { signal, isDetached, kind, by } = caller;
+    const { id, timeoutSeconds = TURN_SECONDS.usual } = plan.heading;
+    this.#plan = plan;
+    this.#child = child;
+    this.#enrolment = enrolment;
+    this.#caller = caller;
+    this.#parts = parts;
+    this.isInBackground = kind === "delivery";
     this.done = this.#answered.promise;
-    this.stopped = resources.scheduler
-      .run(this.#ticket, this.#signal, () => this.#run(plan))
-      .catch((error) => this.#neverRan(plan, error));
+    this.#signal = signal ? AbortSignal.any([signal, this.#stop.signal]) : this.#stop.signal;
+    this.#heading = Object.assign(plan.heading, { handle: child.handle });
+    this.#journal = new TurnJournal(child.folder.path, this.turnId, by);
+    this.#ticket = {
+      name: `${isDetached ? "background " : ""}lane "${id}" (${child.handle}, in Pi process ${process.pid})`,
+      isDetached,
+      patienceSeconds: isDetached ? TURN_SECONDS.max : timeoutSeconds,
+      onWait: (what) => this.#say(`waiting for ${what}`),
+    };
   }
 
-  get heading(): LaneHeading {
-    return this.#heading;
-  }
-
-  get report(): TurnReport {
-    return this.#report ?? this.#turn?.progress() ?? emptyReport(this.#heading.model, "queued");
+  /** Resolves when the child has gone and its slot and lease are free. Never rejects. */
+  async run(earlierTurn: Promise<void>, copy: Promise<PrivateCopy> | undefined): Promise<void> {
+    // It has no session yet, but a lane that is still in the queue at a crash is reported too.
+    this.#journal.start(this.#heading, stampOf(process.pid));
+    const { scheduler } = this.#parts;
+    const { identity } = this.#plan.launch;
+    const report = await scheduler
+      .run(this.#ticket, sharesTree(identity), this.#signal, () => this.#inSlot(earlierTurn, copy))
+      .catch((error: unknown) => this.#neverRan(error));
+    this.#finish(copy ? await this.#measured(report) : report);
+    await copy?.then((made) => (this.#workplace ? made.removed : made.discard())).catch(() => {});
   }
 
   view(): LaneResult {
-    return laneResult(this.#heading, this.report);
+    const report = this.#turn?.progress() ?? emptyReport(this.#heading.model, "queued");
+    return this.#result ?? laneResult(this.#heading, { ...report, ...this.#outside });
   }
 
-  /** False when the turn is over. */
-  steer(text: string): boolean {
-    if (this.#turn || this.#report) return !this.#report && Boolean(this.#turn?.steer(text));
-    this.#heldMessages.push(text);
+  steer(text: string, by: Starter): boolean {
+    if (this.#result || (this.#turn && !this.#turn.steer(text))) return false;
+    if (!this.#turn) this.#heldMessages.push(text);
+    if (by === "master") this.#journal.adopt();
     return true;
   }
 
@@ -84,83 +133,137 @@ export class Lane {
   }
 
   note(text: string): void {
-    this.#heading = { ...this.#heading, notes: [...this.#heading.notes, text] };
+    this.#heading.notes = [...this.#heading.notes, text];
   }
 
-  async #run(plan: LanePlan): Promise<void> {
-    const veto = this.#options.veto?.();
+  #say(doing: string | undefined): void {
+    if (this.#outside.doing === doing) return;
+    this.#outside = doing ? { doing } : {};
+    attempt(() => this.#caller.onEvent?.({ type: "doing", what: doing ?? "" }));
+  }
+
+  async #inSlot(earlierTurn: Promise<void>, copy: Promise<PrivateCopy> | undefined): Promise<TurnReport> {
+    const { master, ledger, spares, workplaces, scheduler } = this.#parts;
+    const veto = this.#caller.veto?.() ?? ledger.exhausted();
     if (veto) this.stop(veto);
-    if (plan.origin.kind !== "new") await plan.origin.lineage.stopped;
+    await earlierTurn;
     this.#signal.throwIfAborted();
-    const fallback = await this.#resources.children.with(plan.launch, (launched) => this.#turnOf(launched, plan));
-    if (!fallback) return;
-    const { notes, handle } = this.#heading;
-    this.#heading = { ...fallback.heading, notes, ...(handle && { handle }) };
-    await this.#run(fallback);
+    if (!existsSync(master.cwd)) throw new Error(`the project's folder ${master.cwd} no longer exists.`);
+    this.#say(copy ? "making its private copy" : "starting");
+    const workplace = await workplaces.for(this.#plan, this.#child, copy, {
+      journal: this.#journal,
+      withLease: (work) => scheduler.lease.hold(this.#ticket, this.#signal, work),
+    });
+    const { told, notes = [] } = (await workplace?.open(this.#signal)) ?? {};
+    this.#workplace = workplace;
+    for (const note of notes) this.note(note);
+    return spares.with(this.#plan.launch, async (started) => {
+      let report: TurnReport;
+      try {
+        report = await this.#converse(started, told ? [told.place, told.conflicts] : []);
+        // The answer goes first. Ending a child takes time that the master need not wait.
+        if (report.status === "succeeded" && !copy) this.#finish(await this.#measured(report));
+      } finally {
+        await started.end();
+      }
+      // A writer's commands must have ended before its work is measured, and before the master acts on its failure.
+      return copy || this.#result ? report : this.#measured(report);
+    });
   }
 
-  /** Resolves when the child has gone, with the plan to try next if there is one. */
-  async #turnOf(launched: LaunchedChild, plan: LanePlan): Promise<LanePlan | undefined> {
-    const { runtime, identity } = plan.launch;
-    const { session } = launched;
-    try {
-      this.#signal.throwIfAborted();
-      launched.assign(this.#heading.id, identity);
-    } catch (error) {
-      await launched.discard();
-      throw error;
-    }
-    this.#heading = { ...this.#heading, sessionId: session.id, sessionFile: session.file };
-    const task = [plan.task, ...this.#heldMessages].join("\n\n");
-    const { model, timeoutSeconds, continuationIndex: index = 0 } = this.#heading;
-    this.#turn = runTurn(launched.child, { task, model, timeoutSeconds }, this.#signal, (event) =>
-      this.#options.onEvent?.(event),
-    );
-    const report = await this.#turn.done;
-    if (plan.fallback && report.errorMessage?.includes(PREFIX_MISMATCH)) {
-      this.#turn = undefined;
-      await launched.discard();
-      return plan.fallback;
-    }
-    const lineage = {
-      handle: this.handle,
-      runtime,
-      identity,
-      session,
-      index,
-      stopped: this.stopped,
-      repliedAs: report.model,
+  async #converse(started: StartedChild, told: string[]): Promise<TurnReport> {
+    const { master, questions, conversations, ledger } = this.#parts;
+    const { record, openSession } = this.#enrolment;
+    const { launch, task } = this.#plan;
+    this.#signal.throwIfAborted();
+    openSession(master.cwd);
+    const borrower: Borrower = {
+      id: this.#heading.id,
+      launch,
+      sessionId: record.session.id,
+      lifelineFolder: started.lifeline?.folder,
+      workplace: this.#workplace,
+      ready: conversations.lookupFor(this.#plan),
+      emit: (event) => void (this.#result ?? this.#turn?.receive(event)),
+      stop: (reason) => this.stop(reason),
     };
-    if (report.status === "succeeded") {
-      // The answer goes first. Ending a child takes time that the master need not wait.
-      this.#finish(report, lineage, report.status);
-      await launched.stop();
-    } else {
-      // A writer's commands must have ended before the master acts on its failure.
-      await launched.stop();
-      this.#finish(report, lineage, report.status);
+    const lender = new Lender(master, questions, borrower);
+    const inherited = conversations.inheritedBy(this.#plan);
+    const sessionTimeMs = sessionTime(record, this.#child, master);
+    started.brief(briefFor(borrower, { sessionFile: record.session.file, sessionTimeMs, inherited }, master), lender);
+    Object.assign(this.#heading, { sessionId: record.session.id, sessionFile: record.session.file });
+    this.#journal.start(this.#heading, stampOf(process.pid));
+    this.#say(undefined);
+    const { model, tools, timeoutSeconds } = this.#heading;
+    const whole = [...told, task, ...this.#heldMessages].filter(Boolean).join("\n\n");
+    const plan = { task: whole, model, tools, timeoutSeconds, capAt: (cost: number) => ledger.capAt(cost) };
+    const turn = runTurn(started, plan, this.#signal, (event) => this.#see(event));
+    this.#turn = turn;
+    return turn.done.finally(() => lender.close());
+  }
+
+  #see(event: ChildEvent): void {
+    const { origin, launch } = this.#plan;
+    const { pin, model } = launch.identity;
+    const turn = this.#turn;
+    const isFirstReply = event.type === "usage" && turn?.progress().toolCalls === 0 && promptTokens(event.usage) > 0;
+    if (isFirstReply && origin.kind === "fork" && pin && !pin.isLoose)
+      this.#parts.ledger.noteFork(
+        model,
+        Math.min(1, event.usage.cacheRead / Math.min(pin.tokens, promptTokens(event.usage))),
+      );
+    if (turn) this.#journal.see(event, turn.progress);
+    if (event.type === "asking") this.#parts.registry.publish();
+    this.#caller.onEvent?.(event);
+  }
+
+  async #measured(report: TurnReport): Promise<TurnReport> {
+    if (!this.#workplace) return report;
+    this.#say("measuring its changes");
+    return this.#workplace.close(report);
+  }
+
+  #neverRan(error: unknown): TurnReport {
+    const failure = error instanceof GaveUp ? error.message : `The child could not start: ${messageOf(error)}`;
+    const { kind, cause } = this.#signal.aborted ? endingOf(this.#signal) : { kind: "failed" as const, cause: failure };
+    return endedReport(emptyReport(this.#heading.model, kind), kind, cause);
+  }
+
+  #finish(report: TurnReport): void {
+    if (this.#result) return;
+    const { registry, outbox, ledger, master, workplaces } = this.#parts;
+    const { origin, launch } = this.#plan;
+    const { kind, signal } = this.#caller;
+    const child = this.#child;
+    this.#ticket.isDetached = false;
+    workplaces.forget(this.#workplace);
+    const field = report.status === "timed_out" ? "resume" : report.status === "succeeded" && "continueFrom";
+    // If nothing was written to its session, a handle goes back as it was.
+    const unused = !this.#turn && origin.kind === "later turn" ? origin.of.offer : undefined;
+    registry.offer(
+      child,
+      field ? { field, settings: launch.settings } : unused,
+      kind === "script" ? signal : undefined,
+    );
+    const id = outbox.deliveryId(child.handle, this.turnId);
+    child.unsaved = undefined;
+    try {
+      this.#journal.complete(this.#heading, report, master.agentDir);
+    } catch (error) {
+      registry.follow(child);
+      delete child.saved.state.open;
+      this.note(`This result could not be saved: ${messageOf(error)}`);
+      child.unsaved = laneResult(this.#heading, {
+        ...report,
+        finalText: headBytes(report.finalText, STRUCTURED_TEXT_BYTES),
+      });
+      if (kind === "delivery")
+        outbox.post({ id, wake: this.#journal.by === "master", source: { result: child.unsaved } });
     }
-  }
-
-  /** Nothing was written to the session, so a handle goes back as it was. */
-  #neverRan({ origin }: LanePlan, error: unknown): void {
-    const { aborted } = this.#signal;
-    const errorMessage = aborted
-      ? cancelReason(this.#signal)
-      : oneLine(`The child could not start: ${messageOf(error)}`, 600);
-    const report = { ...emptyReport(this.#heading.model, aborted ? "cancelled" : "failed"), errorMessage };
-    if (origin.kind === "new") this.#finish(report, undefined, report.status);
-    else this.#finish(report, origin.lineage, origin.kind === "resumed" ? "timed_out" : "succeeded");
-  }
-
-  #finish(report: TurnReport, lineage: Lineage | undefined, leftAs: TurnReport["status"]): void {
-    if (this.#report) return;
-    const { lineages } = this.#resources;
-    this.#ticket.isBackground = false;
-    lineages.release(this.handle, lineage, leftAs);
-    const field = lineages.fieldFor(this.handle);
-    this.#report = report;
-    const result = this.view();
-    this.#answered.resolve(field ? withOffer(result, { field, handle: this.handle }) : result);
+    child.turn = undefined;
+    this.#result = child.present(laneResult(this.#heading, report));
+    if (kind !== "delivery") ledger.book(this.#result, id);
+    registry.refresh(child);
+    this.#answered.resolve(this.#result);
   }
 }

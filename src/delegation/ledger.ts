@@ -1,38 +1,81 @@
+import type { Config } from "../config/load.ts";
 import { splitModel } from "../contract/identity.ts";
 import type { LaneResult } from "../contract/result.ts";
 import { addSpending, type Spending } from "../contract/usage.ts";
 import type { Master } from "../host/master.ts";
+import { formatCost } from "../text/figures.ts";
 import { messageOf } from "../text/plain.ts";
+import type { Cap } from "../turn/run-turn.ts";
 
 const USAGE_KIND = "dede";
+const FORKS_WEIGHED = 3;
 
-/** Puts what children cost into Pi's own total, by model. */
+/** Puts what children cost into Pi's own total, by model, and holds it against the person's limits. */
 export class Ledger {
+  limits: Config["maxCost"] = {};
   readonly #master: Master;
+  readonly #sessionCost: () => number;
+  readonly #forkHits = new Map<string, number[]>();
   #children = 0;
   #spending: Spending = {};
 
-  constructor(master: Master) {
+  /** `sessionCost` is what all of this session's children have spent, those at work included. */
+  constructor(master: Master, sessionCost: () => number) {
     this.#master = master;
+    this.#sessionCost = sessionCost;
   }
 
-  /** With a `deliveryId`, it books only what the session does not hold under that id already. */
-  book(result: LaneResult, deliveryId?: string): void {
-    const { pi, session } = this.#master;
-    const booked = deliveryId
-      ? session.sessionManager
-          .getEntries()
-          .flatMap((entry) =>
-            entry.type === "usage" && entry.note === deliveryId ? `${entry.provider}/${entry.model}` : [],
-          )
-      : [];
+  /** The limit that a lane which has spent `laneCost` is nearest to. */
+  capAt(laneCost: number): Cap | undefined {
+    const { lane, session } = this.limits;
+    const caps = [
+      ...(lane ? [{ share: laneCost / lane, name: `the lane's cost limit of ${formatCost(lane)}` }] : []),
+      ...(session
+        ? [{ share: this.#sessionCost() / session, name: `the session's cost limit of ${formatCost(session)}` }]
+        : []),
+    ];
+    return caps.sort((one, other) => other.share - one.share)[0];
+  }
+
+  /** Why nothing may start. */
+  exhausted(): string | undefined {
+    const cap = this.capAt(0);
+    if (cap && cap.share >= 1) return `Children have reached ${cap.name}. Only the user can raise maxCost.session.`;
+  }
+
+  /** What a pane's next turn may spend. It has to be told, since it outlives the master. */
+  allowance(): number | undefined {
+    const { lane = Infinity, session } = this.limits;
+    const dollars = Math.min(lane, session ? session - this.#sessionCost() : Infinity);
+    return dollars < Infinity ? dollars : undefined;
+  }
+
+  /** The shares of their inherited tokens that the latest forks on a model read from its cache. */
+  forkHits(model: string): readonly number[] {
+    return this.#forkHits.get(model) ?? [];
+  }
+
+  noteFork(model: string, hit: number): void {
+    this.#forkHits.set(model, [...this.forkHits(model), hit].slice(-FORKS_WEIGHED));
+  }
+
+  /** For a turn that may have been booked before a crash. It books only what the session does not hold already. */
+  bookOnce(result: LaneResult, deliveryId: string): void {
+    const entries = this.#master.session.sessionManager.getEntries();
+    const booked = entries.flatMap((entry) =>
+      entry.type === "usage" && entry.note === deliveryId ? `${entry.provider}/${entry.model}` : [],
+    );
+    this.book(result, deliveryId, booked);
+  }
+
+  book(result: LaneResult, deliveryId: string, booked: readonly string[] = []): void {
     if (result.sessionId !== "" && booked.length === 0) this.#children++;
     for (const [name, usage] of Object.entries(result.usageByModel)) {
       if (booked.includes(name) || usage.totalTokens + usage.cost.total === 0) continue;
       const { provider, id: model } = splitModel(name);
       this.#spending = addSpending(this.#spending, name, usage);
       try {
-        pi.appendUsage({ kind: USAGE_KIND, provider, model, usage, note: deliveryId ?? `dede: ${result.id}` });
+        this.#master.pi.appendUsage({ kind: USAGE_KIND, provider, model, usage, note: deliveryId });
       } catch (error) {
         // A full disk must not cost the answer too.
         result.notes = [...result.notes, `Its cost could not be saved: ${messageOf(error)}`];

@@ -1,38 +1,38 @@
-import { statSync } from "node:fs";
+import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { newId } from "../contract/ids.ts";
+import { lazily } from "../host/lazily.ts";
 import type { Master } from "../host/master.ts";
-import type { Launch } from "../plan/lane-plan.ts";
-import { LaunchedChild } from "../runners/launch.ts";
+import type { LanePlan, Launch } from "../plan/lane-plan.ts";
+import { attempt } from "../processes/timing.ts";
+import { InProcessChild } from "../runners/in-process.ts";
+import { ProcessChild, type ProcessKind, processKind } from "../runners/process.ts";
+import type { StartedChild } from "../runners/started-child.ts";
+import { copiesFolder } from "../storage/paths.ts";
+import type { PrivateCopy } from "../work/private-copy.ts";
+import { siteOf } from "../work/site.ts";
 import type { Scheduler } from "./scheduler.ts";
 
 interface Spare {
   owner: string;
-  key: Key;
-  launched: LaunchedChild;
+  kind: ProcessKind;
+  child: ProcessChild;
 }
 
-type Key = ReturnType<typeof keyOf>;
+export const newCopyFolder = (master: Master): string => join(copiesFolder(siteOf(master).storeFolder), newId());
 
-/** All that is fixed when a child starts. Its role and its pin come later, in the brief. */
-function keyOf({ runtime, identity, source }: Launch, { trusted }: Master) {
-  const { model, thinking, tools, search, env, additionalArgs } = identity;
-  // The process of the last turn may yet add to a session that a spare has already read.
-  const file = source.kind === "existing" && [
-    source.session.file,
-    statSync(source.session.file, { throwIfNoEntry: false })?.size,
-  ];
-  const settings = { runtime, model, thinking, tools, search: search?.tool, env, additionalArgs, trusted, file };
-  return { settings, point: source.kind === "fork" && source.point };
-}
+/** Only a child with no past can take a copy that was made ahead. */
+export const takesFreshCopy = ({ launch, origin }: LanePlan): boolean =>
+  Boolean(launch.identity.worktree) && origin.kind === "empty" && launch.runtime !== "pane";
 
-const matches = (a: Key, b: Key): boolean => a.point === b.point && isDeepStrictEqual(a.settings, b.settings);
-
-/** Starts children, some of them ahead of need, and sees that no more than the limit are ever alive. */
+/** Starts processes and private copies ahead of need, and sees that no more processes than the limit are ever alive. */
 export class Spares {
   readonly #master: Master;
   readonly #scheduler: Scheduler;
   readonly #dying = new Set<Promise<void>>();
+  readonly #discardedCopies = new Set<Promise<void>>();
   readonly #expected = new Map<string, Launch[]>();
+  readonly #copies = new Map<string, { folder: string; copy: Promise<PrivateCopy> }[]>();
   readonly #onRoom: () => void;
   #spares: Spare[] = [];
   #inUse = 0;
@@ -44,26 +44,42 @@ export class Spares {
     this.#onRoom = onRoom;
   }
 
-  /** Discards this owner's spares but for those that fit `launches`, and returns the launches left without one. */
-  keepOnly(owner: string, launches: Launch[]): Launch[] {
+  /** Starts what `owner` expects to need, in capacity that no lane wants. False if room may come shortly. */
+  prepare(owner: string, launches: Launch[]): boolean {
+    const kinds = launches.flatMap(({ runtime, settings }) =>
+      runtime === "process" ? processKind(settings, this.#master) : [],
+    );
     let unwanted = this.#spares.filter((spare) => spare.owner === owner);
-    const missing = launches.filter((launch) => {
-      const spare = this.#findAmong(unwanted, launch);
+    const missing = kinds.filter((kind) => {
+      const spare = findAmong(unwanted, kind);
       unwanted = unwanted.filter((other) => other !== spare);
       return !spare;
     });
-    for (const spare of unwanted) this.#discard(spare);
-    return missing;
-  }
-
-  /** Starts what `owner` expects to need, in capacity that no lane wants. False if room may come shortly. */
-  prepare(owner: string, launches: Launch[]): boolean {
-    for (const launch of this.keepOnly(owner, launches)) {
+    // An idle process costs nothing, and ending it now would hold up the lanes that are about to start.
+    if (missing.length > 0) for (const spare of unwanted) this.#discard(spare);
+    for (const kind of missing) {
       if (this.#master.ended.aborted || this.#spares.length + this.#dying.size >= this.#scheduler.unwanted)
         return false;
-      this.#spares.push({ owner, key: keyOf(launch, this.#master), launched: new LaunchedChild(this.#master, launch) });
+      this.#spares.push({ owner, kind, child: new ProcessChild(this.#master, kind) });
     }
     return true;
+  }
+
+  prepareCopies(owner: string, count: number): void {
+    const copies = this.#copies.get(owner) ?? [];
+    this.#copies.set(owner, copies);
+    while (copies.length < count) {
+      const [site, folder] = [siteOf(this.#master), newCopyFolder(this.#master)];
+      const copy = lazily(() => import("../work/private-copy.ts")).then(
+        ({ PrivateCopy }) => new PrivateCopy(site, folder),
+      );
+      attempt(async () => (await copy).prepare());
+      copies.push({ folder, copy });
+    }
+  }
+
+  takeCopy(owner: string): { folder: string; copy: Promise<PrivateCopy> } | undefined {
+    return this.#copies.get(owner)?.shift();
   }
 
   /** Keeps such children started whenever there is room, until `forget`. */
@@ -72,35 +88,45 @@ export class Spares {
     this.replenish();
   }
 
+  /** The lane that needs the child will meet any fault again, and report it. */
   replenish(): void {
-    try {
-      for (const [owner, launches] of this.#expected) this.prepare(owner, launches);
-    } catch {
-      // The lane that needs the child will meet the same fault, and report it.
-    }
+    for (const [owner, launches] of this.#expected) attempt(() => this.prepare(owner, launches));
   }
 
   forget(owner: string): void {
     this.#expected.delete(owner);
-    this.keepOnly(owner, []);
+    for (const spare of this.#spares) if (spare.owner === owner) this.#discard(spare);
+    for (const { copy } of this.#copies.get(owner) ?? []) {
+      const gone: Promise<void> = copy
+        .then(
+          (unused) => unused.discard(),
+          () => {},
+        )
+        .then(() => void this.#discardedCopies.delete(gone));
+      this.#discardedCopies.add(gone);
+    }
+    this.#copies.delete(owner);
   }
 
-  /** Call while holding a slot. `use` must stop or discard the child. */
-  async with<Result>(launch: Launch, use: (launched: LaunchedChild) => Promise<Result>): Promise<Result> {
-    const spare = this.#findAmong(this.#spares, launch);
+  /** Call while holding a slot. `use` must end the child. */
+  async with<Result>(launch: Launch, use: (child: StartedChild) => Promise<Result>): Promise<Result> {
+    if (launch.runtime === "in-process")
+      return use(new InProcessChild(this.#master, launch.identity.tools.includes("bash")));
+    const kind = processKind(launch.settings, this.#master);
+    const spare = findAmong(this.#spares, kind);
     this.#spares = this.#spares.filter((other) => other !== spare);
     this.#inUse++;
     try {
       if (!spare) await this.#makeRoom();
-      return await use(spare?.launched ?? new LaunchedChild(this.#master, launch));
+      return await use(spare?.child ?? new ProcessChild(this.#master, kind));
     } finally {
       this.#inUse--;
     }
   }
 
   async close(): Promise<void> {
-    for (const spare of this.#spares) this.#discard(spare);
-    await Promise.all(this.#dying);
+    for (const owner of [...this.#spares.map((spare) => spare.owner), ...this.#copies.keys()]) this.forget(owner);
+    await Promise.all([...this.#dying, ...this.#discardedCopies]);
   }
 
   async #makeRoom(): Promise<void> {
@@ -109,17 +135,15 @@ export class Spares {
     if (this.#inUse + this.#spares.length + this.#dying.size > limit) await Promise.all(this.#dying);
   }
 
-  #findAmong(spares: Spare[], launch: Launch): Spare | undefined {
-    const key = spares.length > 0 && keyOf(launch, this.#master);
-    return key ? spares.find((spare) => spare.launched.child.isAlive && matches(spare.key, key)) : undefined;
-  }
-
   #discard(spare: Spare): void {
     this.#spares = this.#spares.filter((other) => other !== spare);
-    const gone: Promise<void> = spare.launched.discard().then(() => {
+    const gone: Promise<void> = spare.child.end().then(() => {
       this.#dying.delete(gone);
-      this.#onRoom();
+      attempt(this.#onRoom);
     });
     this.#dying.add(gone);
   }
 }
+
+const findAmong = (spares: Spare[], kind: ProcessKind): Spare | undefined =>
+  spares.find((spare) => spare.child.isAlive && isDeepStrictEqual(spare.kind, kind));

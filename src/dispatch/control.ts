@@ -1,109 +1,148 @@
-import type { BackgroundChild } from "../background/background-child.ts";
+import type { Call, LaneRequest } from "../contract/call.ts";
 import type { ChildRow } from "../contract/child-row.ts";
+import { TEXT_BYTES } from "../contract/limits.ts";
 import { isLive } from "../contract/result.ts";
-import type { Lane } from "../delegation/lane.ts";
+import { KnownChild } from "../delegation/known-child.ts";
+import { nameList } from "../delegation/registry.ts";
 import { lazily } from "../host/lazily.ts";
 import { formatCost, formatDuration } from "../text/figures.ts";
 import { counted, oneLine } from "../text/plain.ts";
-import type { WorkflowRun } from "../workflow/workflow-run.ts";
-import type { Services } from "./services.ts";
+import { dispatch } from "./dispatch.ts";
+import type { Run, Services } from "./services.ts";
 
-/** Anything that a person or the master can name. `lane` is a turn under way in this process. */
-export interface Entry {
-  row: ChildRow;
-  lane?: Lane | undefined;
-  child?: BackgroundChild;
-  run?: WorkflowRun;
-}
+/** Anything that a person or the master can name. */
+export type Entry = KnownChild | Run;
 
-const FINISHED_LISTED = 12;
+const FINISHED_LISTED = 20;
 
-const isActive = ({ row, child }: Entry): boolean =>
-  (row.state !== "closed" && row.state !== "idle") || Boolean(child?.pane && child.liveness !== "dead");
+export const isChild = (entry: Entry): entry is KnownChild => entry instanceof KnownChild;
+const isActive = (entry: Entry): boolean => (isChild(entry) ? entry.isActive : isLive({ status: entry.row().state }));
 
 /** Oldest first. */
 export async function roster(services: Services): Promise<Entry[]> {
-  const { lanes, lineages } = await services.delegation();
-  const live = new Map([...lanes].filter((lane) => isLive(lane.report)).map((lane) => [lane.handle, lane]));
-  const laneRow = (lane: Lane): ChildRow => {
-    const { id, runtime, status, doing, durationMs, usage } = lane.view();
-    return {
-      id,
-      runtime,
-      durationMs,
-      handle: lane.handle,
-      state: status === "queued" ? status : "running",
-      cost: usage.cost.total,
-      ...(doing && { doing }),
-    };
-  };
-  const children = [...(services.background?.tracker.children.values() ?? [])].map((child): Entry => {
-    if (child.watch) services.background?.tracker.refresh(child);
-    const lane = live.get(child.handle);
-    live.delete(child.handle);
-    return {
-      child,
-      lane,
-      row: lane && !child.lane ? laneRow(lane) : child.row(Boolean(lineages.fieldFor(child.handle))),
-    };
-  });
-  return [
-    ...children,
-    ...[...services.workflows.values()].map((run) => ({ run, row: run.row() })),
-    ...[...live.values()].map((lane) => ({ lane, row: laneRow(lane) })),
-  ];
+  const { registry } = await services.delegation();
+  const children = registry.all();
+  for (const child of children) if (child.watch) registry.refresh(child);
+  return [...children, ...services.runs.values()];
 }
 
 /** By handle, or by lane id when only one active child has it, or else the latest that had it. */
-export function findEntry(entries: Entry[], name: string | undefined): Entry {
-  const named = entries.filter(({ row }) => row.handle === name || row.id === name);
+export async function findEntry(services: Services, name: string | undefined): Promise<Entry> {
+  const entries = await roster(services);
+  const named = entries.filter((entry) => entry.handle === name || (isChild(entry) ? entry : entry.row()).id === name);
   const active = named.filter(isActive);
-  const list = (some: Entry[]): string =>
-    some
-      .slice(-20)
-      .map(({ row }) => `${row.id} (${row.handle})`)
-      .join(", ") || "none";
+  const list = (some: Entry[]): string => nameList(some.map((entry) => (isChild(entry) ? entry : entry.row())));
   if (active.length > 1) throw new Error(`Several children are called ${name}. Give a handle: ${list(active)}.`);
   const entry = active[0] ?? named.at(-1);
   if (entry) return entry;
   throw new Error(`${name ? `No child is called "${oneLine(name, 60)}"` : "Name a child"}. Known: ${list(entries)}.`);
 }
 
-function describe({ row, child }: Entry): string {
-  const { duty, attachCommand } = child?.pane?.heading ?? {};
-  const turns = child ? [counted(child.saved.state.turns.length, "finished turn")] : [];
-  const facts = [row.runtime, ...turns, formatDuration(row.durationMs), formatCost(row.cost)];
-  return [
-    `${row.id} (${row.handle}): ${row.state}; ${facts.join(", ")}`,
-    duty && `  duty: ${oneLine(duty, 256)}`,
-    row.doing && `  ${row.state === "needs input" ? "asks" : "now"}: ${oneLine(row.doing, 160)}`,
-    attachCommand && child?.liveness !== "dead" && `  attach: ${attachCommand}`,
-  ]
-    .filter(Boolean)
-    .join("\n");
+export async function findChild(services: Services, name: string | undefined): Promise<KnownChild> {
+  const entry = await findEntry(services, name);
+  if (!isChild(entry))
+    throw new Error(`${entry.row().id} is a workflow. Name one of its agents: /dede list shows them.`);
+  return entry;
 }
 
-/** Every active child and every specialist, and the latest of the rest. */
-export function listing(entries: Entry[]): string {
-  const older = entries
-    .filter((entry) => !isActive(entry) && !entry.child?.pane?.heading.duty)
-    .slice(0, -FINISHED_LISTED);
-  const shown = entries.filter((entry) => !older.includes(entry)).map(describe);
-  if (older.length > 0) shown.unshift(`(${counted(older.length, "older child", "older children")} not shown)`);
+/** The field of a lane that goes on with this child now. */
+function wayOn(child: KnownChild): "continueFrom" | "resume" | "startFrom" {
+  return child.isPane || child.isBusy ? "continueFrom" : (child.offer?.field ?? "startFrom");
+}
+
+function describeChild(child: KnownChild, row: ChildRow): (string | false | undefined)[] {
+  const { duty, attachCommand } = (child.isPane && child.record) || {};
+  const goal = (child.live() ?? child.saved.state.heading)?.goal;
+  const copy = !child.isBusy && child.unlandedCopy;
+  return [
+    duty ? `duty: ${oneLine(duty, 256)}` : goal && `goal: ${oneLine(goal, 100)}`,
+    copy && `not applied: its work is kept in ${copy}/tree`,
+    attachCommand && row.state !== "closed" && `attach: ${attachCommand}`,
+  ];
+}
+
+function describe(entry: Entry): string {
+  const row = entry.row();
+  const turns = isChild(entry) ? [counted(entry.saved.state.turns.length, "finished turn")] : [];
+  const next = isChild(entry) && !entry.isBusy ? `; goes on with ${wayOn(entry)}` : "";
+  const facts = [row.runtime, ...turns, formatDuration(row.durationMs), formatCost(row.cost)].join(", ");
+  const state = row.state.replace("_", " ") + (row.isDoubtful ? ", but see its facts" : "");
+  const lines = [
+    ...(isChild(entry) ? describeChild(entry, row) : []),
+    row.doing && `${row.state === "needs input" ? "asks" : "now"}: ${oneLine(row.doing, 160)}`,
+  ];
+  return [
+    `${row.id} (${row.handle}): ${state}; ${facts}${next}`,
+    ...lines.flatMap((line) => (line ? `  ${line}` : [])),
+  ].join("\n");
+}
+
+/** Every active child, every specialist and every copy with unlanded work, and the latest of the rest. */
+export function listing(entries: Entry[], limit = FINISHED_LISTED): string {
+  const matters = (entry: Entry): boolean =>
+    isActive(entry) || (isChild(entry) && Boolean((entry.isPane && entry.record?.duty) || entry.unlandedCopy));
+  const rest = entries.filter((entry) => !matters(entry));
+  const older = new Set(rest.slice(0, Math.max(0, rest.length - limit)));
+  const shown = entries.filter((entry) => !older.has(entry)).map(describe);
+  if (older.size > 0)
+    shown.unshift(
+      `(${counted(older.size, "older child", "older children")} not shown; each is still known by its name)`,
+    );
   return shown.join("\n") || "There are no children.";
 }
 
-export async function stopEntry(services: Services, { row, lane, child, run }: Entry, reason: string): Promise<void> {
-  if (run) await run.stop();
-  else if (child && child.liveness !== "dead") await services.background?.stop(child, reason);
-  else lane?.stop(reason);
-  if (child?.liveness === "unknown") throw new Error(`The process of ${row.id} cannot be identified. Close its pane.`);
+/** False if there was nothing to stop. */
+export async function stopEntry(services: Services, entry: Entry, reason: string): Promise<boolean> {
+  if (!isActive(entry)) return false;
+  if (!isChild(entry)) return entry.stop().then(() => true);
+  await (await services.delegation()).registry.stop(entry, reason);
+  if (entry.liveness === "unknown") throw new Error(`The process of ${entry.id} cannot be identified. Close its pane.`);
+  if (entry.isBusy && !entry.isPane) throw new Error(`${entry.id} is being run by another Pi on this session.`);
+  return true;
 }
 
-export async function focusEntry({ row, child }: Entry): Promise<string> {
-  if (!child?.pane) throw new Error(`${row.id} is not in a pane.`);
-  if (child.liveness === "dead") throw new Error(`The pane of ${row.id} is closed. A follow-up reopens it.`);
+export async function focusChild({ id, isPane, liveness, record }: KnownChild): Promise<string> {
+  if (!isPane || !record) throw new Error(`${id} is not in a pane.`);
+  if (liveness === "dead") throw new Error(`The pane of ${id} is closed. A follow-up reopens it.`);
   const { showPane } = await lazily(() => import("../background/panes/pane-process.ts"));
-  const outcome = (await showPane(child.pane)) ? `${row.id} is in focus.` : `No terminal could be moved to ${row.id}.`;
-  return `${outcome} Attach with: ${child.pane.heading.attachCommand}`;
+  const outcome = (await showPane(record)) ? `${id} is in focus.` : `No terminal could be moved to ${id}.`;
+  return `${outcome} Attach with: ${record.attachCommand}`;
+}
+
+function checkLength(text: string): void {
+  const bytes = Buffer.byteLength(text);
+  if (bytes > TEXT_BYTES.goal) throw new Error(`The message is ${bytes} bytes; the limit is ${TEXT_BYTES.goal}.`);
+}
+
+/** Runs one lane for a person. Its result goes into the session, and no model is asked anything. */
+export async function startForPerson(services: Services, lane: LaneRequest): Promise<string> {
+  checkLength(lane.goal);
+  const call: Call = { background: true, agents: [lane] };
+  const [sent] = await dispatch(services, call, {
+    kind: "call",
+    by: "person",
+    owner: "command",
+    isDetached: false,
+    origin: undefined,
+  });
+  const result = await sent?.done;
+  sent?.release();
+  if (!result || result.errorMessage) throw new Error(result?.errorMessage);
+  return isLive(result) ? `${lane.id} (${result.handle}) is at work.` : result.finalText;
+}
+
+/** Steers a child that is at work, and otherwise goes on with it in whichever way it allows. */
+export async function sendToChild(services: Services, child: KnownChild, text: string): Promise<string> {
+  const { id, turn, handle } = child;
+  checkLength(text);
+  // Our own words come first, so that Pi does not read the message as a command.
+  if (turn && !turn.steer(`A message from the user:\n${text}`, "person"))
+    throw new Error(`${id} is just ending. Send it again.`);
+  turn?.note(`A person stepped in and told it: "${oneLine(text)}".`);
+  const field = wayOn(child);
+  const said = turn ? "" : await startForPerson(services, { id, [field]: handle, goal: text });
+  if (!services.master.ctx.hasUI && said) return said;
+  return field === "startFrom"
+    ? `${id} had ended, so a new child goes on from its conversation: ${said}`
+    : `Sent to ${id}.`;
 }

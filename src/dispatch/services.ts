@@ -1,5 +1,4 @@
 import { existsSync } from "node:fs";
-import { dirname } from "node:path";
 import type { AssistantMessageEvent } from "@earendil-works/pi-ai";
 import type {
   AgentSessionEvent,
@@ -9,34 +8,45 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import type { Background } from "../background/background.ts";
 import { DELEGATE_TOOL } from "../contract/call.ts";
+import type { ChildRow } from "../contract/child-row.ts";
 import type { Delegation } from "../delegation/delegation.ts";
 import type { EarlyStart } from "../delegation/early-start.ts";
 import { lazily } from "../host/lazily.ts";
 import { Master } from "../host/master.ts";
+import { attempt } from "../processes/timing.ts";
+import { projectsFolder } from "../storage/paths.ts";
 import { messageOf } from "../text/plain.ts";
 import { costLine } from "../ui/cost-line.ts";
-import type { WorkflowRun } from "../workflow/workflow-run.ts";
+
+/** A workflow's run, as something that can be listed, read and stopped. */
+export interface Run {
+  readonly handle: string;
+  readonly done: Promise<unknown>;
+  row(): ChildRow;
+  describe(): string;
+  stop(): Promise<void>;
+}
 
 /** One master session's parts. Each is loaded on first need, so an unused one costs nothing. */
 export class Services {
   readonly master: Master;
-  readonly workflows = new Map<string, WorkflowRun>();
-  /** Absent until this session has had a background or pane child. */
+  readonly runs = new Map<string, Run>();
+  /** Absent until this session has had a background or pane child, or has been returned to. */
   background: Background | undefined;
+  readonly #warmUp: () => unknown;
   #loading: Promise<Delegation> | undefined;
   #delegation: Delegation | undefined;
 
-  constructor(pi: ExtensionAPI, ctx: ExtensionContext) {
+  /** `warmUp` loads what a call will need, while the model is writing it. */
+  constructor(pi: ExtensionAPI, ctx: ExtensionContext, warmUp: () => unknown) {
     this.master = new Master(pi, ctx);
-    const unsubscribe = this.master.session.subscribe((event) => this.#see(event));
+    this.#warmUp = warmUp;
+    const unsubscribe = this.master.session.subscribe((event) => attempt(() => this.#see(event)));
     this.master.ended.addEventListener("abort", unsubscribe);
   }
 
   delegation(): Promise<Delegation> {
-    this.#loading ??= lazily(() => import("../delegation/delegation.ts")).then(({ Delegation }) => {
-      this.#delegation = new Delegation(this.master);
-      return this.#delegation;
-    });
+    this.#loading ??= this.#load();
     return this.#loading;
   }
 
@@ -51,12 +61,10 @@ export class Services {
 
   async restore(event: SessionStartEvent): Promise<void> {
     const { master } = this;
-    if (!existsSync(dirname(master.sessionFolder))) return;
+    if (!existsSync(projectsFolder(master.agentDir))) return;
     const warn = (error: unknown): void =>
       master.tell(`Saved children could not be restored: ${messageOf(error)}`, "warning");
-    await lazily(() => import("../background/other-sessions.ts"))
-      .then(({ surveyProject }) => surveyProject(master, event))
-      .catch(warn);
+    await this.#lookAround(event).catch(warn);
     if (existsSync(master.sessionFolder)) await this.openBackground().catch(warn);
   }
 
@@ -69,8 +77,35 @@ export class Services {
   async close(closePanes: boolean): Promise<void> {
     if (this.master.ended.aborted) return;
     this.master.end();
-    await Promise.all([this.#delegation?.close(), ...[...this.workflows.values()].map(({ done }) => done)]);
-    await this.background?.close(closePanes);
+    const { background } = this;
+    const delegation = this.#delegation;
+    await Promise.all([
+      delegation?.stopLanes(),
+      background?.panes.settled(),
+      ...[...this.runs.values()].map(({ done }) => done),
+    ]);
+    if (closePanes)
+      await Promise.all((background?.panes.open ?? []).map((child) => delegation?.registry.stop(child, "")));
+    delegation?.outbox.close();
+  }
+
+  async #load(): Promise<Delegation> {
+    try {
+      const { Delegation } = await lazily(() => import("../delegation/delegation.ts"));
+      this.#delegation = new Delegation(this.master);
+      return this.#delegation;
+    } catch (error) {
+      // The package's folder may be back in a moment, as after an update.
+      this.#loading = undefined;
+      throw error;
+    }
+  }
+
+  async #lookAround(event: SessionStartEvent): Promise<void> {
+    const { surveyProject, repairProject } = await lazily(() => import("./start-up.ts"));
+    surveyProject(this.master, event);
+    await repairProject(this.master);
+    attempt(async () => (await lazily(() => import("../storage/retention.ts"))).tidyStorage(this.master.agentDir));
   }
 
   #see(event: AgentSessionEvent): void {
@@ -85,15 +120,12 @@ export class Services {
     const call = update.partial.content[update.contentIndex];
     if (call?.type !== "toolCall" || call.name !== DELEGATE_TOOL) return;
     // A failure to load is reported when the call runs.
-    if (!this.#loading) void Promise.allSettled([this.delegation(), lazily(() => import("../tools/delegate.ts"))]);
+    if (!this.#loading) attempt(() => Promise.all([this.delegation(), this.#warmUp()]));
     this.#tell((early) => early.see(call, update.type === "toolcall_end"));
   }
 
   /** What is said while the core is still loading reaches it afterwards, in order. */
   #tell(news: (early: EarlyStart) => void): void {
-    void this.#loading?.then(
-      ({ earlyStart }) => news(earlyStart),
-      () => {},
-    );
+    attempt(() => this.#loading?.then(({ earlyStart }) => news(earlyStart)));
   }
 }

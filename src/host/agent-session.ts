@@ -1,4 +1,10 @@
-import { AgentSession, type ExtensionContext } from "@earendil-works/pi-coding-agent";
+import {
+  AgentSession,
+  type Extension,
+  type ExtensionContext,
+  type ExtensionRunner,
+  type ToolDefinition,
+} from "@earendil-works/pi-coding-agent";
 
 /**
  * Pi gives an extension no way to its session, and an exact fork needs the request as it leaves, after every hook.
@@ -26,7 +32,7 @@ export function sessionOf(ctx: ExtensionContext): AgentSession {
 }
 
 type Agent = AgentSession["agent"];
-type Hook = "transformContext" | "onPayload" | "beforeToolCall";
+type Hook = "transformContext" | "beforeToolCall" | "afterToolCall";
 
 /** Puts a hook around Pi's own, outside every extension's. A reload keeps the agent, so `until` takes it off again. */
 export function wrapHook<Name extends Hook>(
@@ -42,7 +48,21 @@ export function wrapHook<Name extends Hook>(
   });
 }
 
-/** False when an extension has put its own tool under that name. */
-export function isBuiltinTool(session: AgentSession, name: string): boolean {
-  return session.getAllTools().find((tool) => tool.name === name)?.sourceInfo.source === "builtin";
+/** The tool of that name that an extension, an MCP server or a program that embeds Pi provides. Not Pi's own. */
+export function lentTool(session: AgentSession, name: string): ToolDefinition | undefined {
+  const registered = session.extensionRunner.getToolDefinition(name);
+  if (registered) return registered.exposure === "hidden" ? undefined : registered;
+  const isEmbedded = session.getAllTools().some((tool) => tool.name === name && tool.sourceInfo.source === "sdk");
+  return isEmbedded ? session.getToolDefinition(name) : undefined;
+}
+
+/**
+ * Pi's runner, seen with only some extensions or with another context for their handlers.
+ * The extensions themselves are the same, with all their state.
+ */
+export function runnerWith(
+  runner: ExtensionRunner,
+  changes: { extensions?: readonly Pick<Extension, "path" | "handlers">[]; createContext?(): ExtensionContext },
+): ExtensionRunner {
+  return Object.assign(Object.create(runner), changes);
 }

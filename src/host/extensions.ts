@@ -1,39 +1,25 @@
-import type { Extension } from "@earendil-works/pi-coding-agent";
+import type { Extension, ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { DELEGATE_TOOL } from "../contract/call.ts";
-import { canWrite } from "../contract/profiles.ts";
-import type { Master } from "./master.ts";
+import { within } from "../processes/timing.ts";
 
-/** The master's extensions, without this one and Pi's own. */
-export function otherExtensions({ session }: Master): Extension[] {
-  const { extensions } = session.resourceLoader.getExtensions();
-  return extensions.filter(({ path, tools }) => !tools.has(DELEGATE_TOOL) && !path.startsWith("builtin:"));
-}
+/** The events through which an extension can stop a tool call, or hide something from the model. */
+const GUARDING = ["tool_call", "tool_result", "context", "context_with_system", "before_provider_request"];
 
-/** A program that embeds Pi passed it as a function, so there is no file for a child to load. */
+/** Neither this package nor a part of Pi. */
+export const isThirdParty = ({ path, tools }: Extension): boolean =>
+  !tools.has(DELEGATE_TOOL) && !path.startsWith("builtin:");
+
+/** A program that embeds Pi passed it as a function, so there is no file for another process to load. */
 export const isInline = ({ path }: Extension): boolean => path.startsWith("<");
 
-/** Loaded with `-e`, so a child would not find it by itself. */
-export const isExplicit = (extension: Extension): boolean =>
-  extension.sourceInfo.scope === "temporary" && !isInline(extension);
+export const handles = (extension: Extension, ...events: string[]): boolean =>
+  events.some((event) => extension.handlers.get(event)?.length);
 
-export const handles = (extension: Extension, event: string): boolean => Boolean(extension.handlers.get(event)?.length);
+export const isGuard = (extension: Extension): boolean => isThirdParty(extension) && handles(extension, ...GUARDING);
 
-/** The flags of these extensions that the master was given. */
-export function flagsOf({ session }: Master, extensions: Extension[]): [name: string, value: boolean | string][] {
-  const { flagValues } = session.resourceLoader.getExtensions().runtime;
-  return extensions
-    .flatMap(({ flags }) => [...flags.values()])
-    .flatMap(({ name, default: usual }) => {
-      const value = flagValues.get(name);
-      return value === undefined || value === usual ? [] : [[name, value]];
-    });
-}
+const CONNECTING_MS = 15_000;
 
-/** A guard that a person has switched on or off, such as a plan mode, keeps that in its latest session entry. */
-export function guardState(master: Master, tools: readonly string[]): { customType: string; data?: unknown }[] {
-  // A mode also steers the model, and a child that cannot write is better off without that.
-  if (!canWrite(tools)) return [];
-  if (!otherExtensions(master).some((extension) => handles(extension, "tool_call"))) return [];
-  const entries = master.session.sessionManager.getBranch().filter((entry) => entry.type === "custom");
-  return [...new Map(entries.map(({ customType, data }) => [customType, { customType, data }])).values()];
+/** Waits, within a limit, for tools that are on their way, such as those of an MCP server that is connecting. */
+export async function pendingTools(pi: ExtensionAPI): Promise<void> {
+  await within(CONNECTING_MS, Promise.allSettled(pi.getPendingNamespaces().map(({ ready }) => ready)));
 }

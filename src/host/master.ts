@@ -1,10 +1,10 @@
-import { createHash } from "node:crypto";
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import type { AssistantMessage } from "@earendil-works/pi-ai";
+import type { Api, AssistantMessage, Model } from "@earendil-works/pi-ai";
 import {
   type AgentSession,
+  type Extension,
   type ExtensionAPI,
   type ExtensionContext,
   getAgentDir,
@@ -12,13 +12,15 @@ import {
   ProjectTrustStore,
   parseArgs,
 } from "@earendil-works/pi-coding-agent";
+import { modelName, splitModel } from "../contract/identity.ts";
+import { sessionsFolder } from "../storage/paths.ts";
 import { plainText } from "../text/plain.ts";
 import { sessionOf, wrapHook } from "./agent-session.ts";
+import { ContextHooks } from "./context-hooks.ts";
 
 /** The master's request as it left, and the reply to it so far. */
 export interface MasterRequest {
   messages: AgentMessage[];
-  payload?: unknown;
   reply?: AssistantMessage;
   /** Reading Pi's trust store takes a lock on disk, so the calls of one reply ask only once. */
   trusted?: boolean;
@@ -30,15 +32,13 @@ export class Master {
   readonly ctx: ExtensionContext;
   readonly session: AgentSession;
   readonly cwd: string;
+  readonly realCwd: string;
   readonly agentDir = getAgentDir();
   readonly args = parseArgs(process.argv.slice(2));
   /** Absent between runs. */
   request: MasterRequest | undefined;
-  /** An extension has been seen to change a bash command before it ran. */
-  hasRewrittenCommand = false;
-  /** Settles when no in-process child is loading extensions. */
-  extensionLoads: Promise<void> = Promise.resolve();
-  readonly #realCwd: string;
+  readonly contextHooks: ContextHooks;
+  readonly #warnings = new Set<string>();
   readonly #life = new AbortController();
   /** Looked at once: a worker could later create such a file in a folder that nobody was asked about. */
   readonly #wasAskedForTrust: boolean;
@@ -47,9 +47,10 @@ export class Master {
     this.pi = pi;
     this.ctx = ctx;
     this.cwd = ctx.cwd;
-    this.#realCwd = realpathSync.native(ctx.cwd);
+    this.realCwd = realpathSync.native(ctx.cwd);
     this.session = sessionOf(ctx);
     this.#wasAskedForTrust = hasTrustRequiringProjectResources(ctx.cwd);
+    this.contextHooks = new ContextHooks(this.session.extensionRunner, this.extensions);
     this.#watchRequests();
   }
 
@@ -68,14 +69,32 @@ export class Master {
     return known.trusted;
   }
 
-  /** Where this project's lock and saved children are. Nothing makes it until it is needed. */
-  get projectFolder(): string {
-    const digest = createHash("sha256").update(this.#realCwd).digest("hex");
-    return join(this.agentDir, "dede", "projects", digest.slice(0, 16));
+  /** The list is Pi's own, in the order in which their hooks run. */
+  get extensions(): readonly Extension[] {
+    return this.session.resourceLoader.getExtensions().extensions;
+  }
+
+  /** Those that its model can reach now, directly or from a script. */
+  get tools(): Set<string> {
+    return new Set([...this.session.getActiveToolNames(), ...this.session.getCallableToolNames()]);
   }
 
   get sessionFolder(): string {
-    return join(this.projectFolder, "sessions", this.session.sessionId);
+    return join(sessionsFolder(this.agentDir, this.realCwd), this.session.sessionId);
+  }
+
+  findModel(name: string): Model<Api> | undefined {
+    const { model } = this.session;
+    // Pi also runs on an id that is not in its catalogue.
+    if (model && modelName(model) === name) return model;
+    const { provider, id } = splitModel(name);
+    return name.includes("/") ? this.ctx.modelRegistry.find(provider, id) : undefined;
+  }
+
+  /** For a fault that would be met again at every call. */
+  warnOnce(text: string): void {
+    if (!this.#warnings.has(text)) this.tell(text, "warning");
+    this.#warnings.add(text);
   }
 
   /** Says something to the person. Pi throws if a context is used after its session. */
@@ -83,11 +102,6 @@ export class Master {
     if (this.ended.aborted) return;
     if (this.ctx.hasUI) this.ctx.ui.notify(plainText(text), level);
     else console.error(plainText(text));
-  }
-
-  activateTool(name: string): void {
-    const active = this.pi.getActiveTools();
-    if (!active.includes(name)) this.pi.setActiveTools([...active, name]);
   }
 
   /** Pi also calls a folder trusted when it holds nothing that Pi protects. That is nobody's decision. */
@@ -108,17 +122,6 @@ export class Master {
       // Pi goes on to push the reply onto the same array.
       this.request = { messages: [...final] };
       return final;
-    });
-    wrapHook(agent, "onPayload", this.ended, (inner) => async (payload, model) => {
-      const final = (await inner?.(payload, model)) ?? payload;
-      if (this.request) this.request.payload ??= final;
-      return final;
-    });
-    wrapHook(agent, "beforeToolCall", this.ended, (inner) => async (call, signal) => {
-      const { command } = Object(call.args);
-      const verdict = await inner?.(call, signal);
-      this.hasRewrittenCommand ||= call.toolCall.name === "bash" && Object(call.args).command !== command;
-      return verdict;
     });
     const unsubscribe = this.session.subscribe((event) => {
       if (event.type === "agent_settled") this.request = undefined;

@@ -1,35 +1,41 @@
 import type { ProfileConfig } from "../config/load.ts";
-import { splitModel } from "../contract/identity.ts";
-import { isExplicit, otherExtensions } from "../host/extensions.ts";
+import { optionValues } from "../contract/arguments.ts";
+import { sizeFault } from "../contract/environment.ts";
+import { type Identity, splitModel } from "../contract/identity.ts";
 import type { Master } from "../host/master.ts";
-import type { Fault } from "./lane-plan.ts";
+import type { Fault, Settings } from "./lane-plan.ts";
+
+export type Credentials = Pick<ProfileConfig, "model" | "env" | "additionalArgs">;
 
 const PROVIDER_OPTIONS = ["--provider", "--api-key"];
 
-const namedProvider = ({ additionalArgs }: ProfileConfig): string | undefined =>
-  additionalArgs.findLast((_, at) => additionalArgs[at - 1] === "--provider");
+const namedProvider = ({ additionalArgs }: Credentials): string | undefined =>
+  optionValues(additionalArgs, "--provider").at(-1);
 
-function configuredProvider({ model }: ProfileConfig, { ctx }: Master): string | undefined {
-  if (model?.includes("/")) return splitModel(model).provider;
-  return model && (ctx.modelRegistry.getAvailable().find(({ id }) => id === model)?.provider ?? "");
+function configuredProvider({ model }: Credentials, { ctx }: Master): string | undefined {
+  if (!model) return undefined;
+  if (model.includes("/")) return splitModel(model).provider;
+  const known = ctx.modelRegistry.getAvailable().find(({ id }) => model === id || model.startsWith(`${id}:`));
+  return known?.provider ?? "";
 }
 
 /** The one provider that may be sent a profile's `--api-key`. */
-export function keyOwner(profile: ProfileConfig, master: Master): string | undefined {
+export function keyOwner(profile: Credentials, master: Master): string | undefined {
   return namedProvider(profile) ?? configuredProvider(profile, master) ?? master.session.model?.provider;
 }
 
-/** The configured arguments for a child on this model. Pi would send their key to whichever provider the child uses. */
-export function chooseArguments(model: string, master: Master, profile: ProfileConfig, fault: Fault): string[] {
-  const { provider } = splitModel(model);
+/** The configured variables and arguments for a child on this model. Their key goes only to its own provider. */
+export function chooseSettings(identity: Identity, profile: Credentials, master: Master, fault: Fault): Settings {
+  const { provider } = splitModel(identity.model);
   const { additionalArgs: args } = profile;
   const named = namedProvider(profile);
   if (named && named !== provider && named !== configuredProvider(profile, master))
-    fault(`the configured --provider ${named} does not match the model ${model}.`);
-  const isLoaded = args.includes("--extension") || otherExtensions(master).some(isExplicit);
-  const isFromExtension = master.ctx.modelRegistry.getRegisteredProviderIds().includes(provider);
-  if (isFromExtension && args.includes("--no-extensions") && !isLoaded)
-    fault(`${model} comes from an extension, and the configured --no-extensions leaves it out. Add -e with its path.`);
-  if (provider === keyOwner(profile, master)) return args;
-  return args.filter((arg, at) => !PROVIDER_OPTIONS.some((option) => option === arg || option === args[at - 1]));
+    fault(`the configured --provider ${named} does not match the model ${identity.model}.`);
+  const env = { ...profile.env, ...identity.env };
+  const tooMuch = sizeFault(env);
+  if (tooMuch) fault(`env: ${tooMuch}.`);
+  if (provider === keyOwner(profile, master)) return { env, additionalArgs: args };
+  const isForProvider = (at: number): boolean =>
+    [args[at], args[at - 1]].some((arg) => PROVIDER_OPTIONS.includes(`${arg}`));
+  return { env, additionalArgs: args.filter((_, at) => !isForProvider(at)) };
 }

@@ -1,4 +1,3 @@
-import type { ProfileConfig } from "../config/load.ts";
 import type { Call, LaneRequest } from "../contract/call.ts";
 import { TURN_SECONDS } from "../contract/limits.ts";
 import type { Runtime } from "../contract/profiles.ts";
@@ -10,25 +9,34 @@ export function turnSeconds(
   lane: LaneRequest,
   call: Call,
   runtime: Runtime,
-  profile: ProfileConfig,
+  configured: number | undefined,
 ): number | undefined {
-  const usual = runtime === "pane" ? undefined : (profile.timeoutSeconds ?? TURN_SECONDS.usual);
+  const usual = runtime === "pane" ? undefined : (configured ?? TURN_SECONDS.usual);
   return lane.timeoutSeconds ?? call.timeoutSeconds ?? usual;
 }
 
 export function headingOf(
   { id, goal, duty }: LaneRequest,
-  launch: Launch,
+  { runtime, identity }: Launch,
   timeoutSeconds: number | undefined,
+  notes: string[],
 ): LaneHeading {
-  const { runtime, identity, source } = launch;
-  const { profile, model, thinking, tools, pin } = identity;
+  const { profile, model, thinking, tools, pin, worktree } = identity;
   return {
-    ...{ id, goal, profile, runtime, model, thinking, tools, notes: [], sessionId: "", continuationIndex: 0 },
+    id,
+    goal,
+    profile,
+    runtime,
+    model,
+    thinking,
+    tools,
+    notes,
+    sessionId: "",
+    continuationIndex: 0,
     contextMode: pin ? "fork" : "isolated",
     ...(pin && { inheritedTokens: pin.tokens }),
     ...(timeoutSeconds && { timeoutSeconds }),
     ...(duty && { duty }),
-    ...(source.kind === "existing" && { sessionId: source.session.id, sessionFile: source.session.file }),
+    ...(worktree && { worktree }),
   };
 }

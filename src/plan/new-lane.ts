@@ -1,83 +1,93 @@
+import type { Profile } from "../config/profile.ts";
 import type { Call, LaneRequest } from "../contract/call.ts";
-import { sizeFault, variableFault } from "../contract/environment.ts";
-import type { Identity } from "../contract/identity.ts";
-import { isShell, PROFILES } from "../contract/profiles.ts";
-import { PREFIX_MISMATCH } from "../turn/child.ts";
-import { chooseArguments } from "./choose-arguments.ts";
-import { masterModel, resolveModel, supportedThinking } from "./choose-model.ts";
-import { chooseTools, withheldNote, withheldTools } from "./choose-tools.ts";
-import { decideFork } from "./fork.ts";
+import { type Environment, variableFault } from "../contract/environment.ts";
+import { type Identity, splitModel, writes } from "../contract/identity.ts";
+import { type ContextMode, DEFAULT_PROFILE } from "../contract/profiles.ts";
+import { lookupFile } from "../storage/paths.ts";
+import type { ForkPoint } from "../storage/sessions/fork-point.ts";
+import { chooseSettings } from "./choose-arguments.ts";
+import { laneModel, type ModelChoice, masterModel, profileModel, supportedThinking } from "./choose-model.ts";
+import { chooseProfile } from "./choose-profile.ts";
+import { chooseLaunch } from "./choose-runtime.ts";
+import { chooseTools } from "./choose-tools.ts";
+import { decideFork, paneCouldLeak } from "./fork.ts";
 import { headingOf, turnSeconds } from "./heading.ts";
-import type { Fault, LanePlan, Launch, Planning } from "./lane-plan.ts";
-import { forkTask, taskOf } from "./task.ts";
+import type { Fault, LanePlan, Origin, Planning } from "./lane-plan.ts";
+import { forkTask, isolatedTask } from "./task.ts";
 
-/** The lane as it would run isolated: its own fields, then the configuration, then its profile's defaults. */
-function identityOf(
-  lane: LaneRequest,
-  isIsolated: boolean,
-  { master, config }: Planning,
-  fault: Fault,
-): Identity | undefined {
-  const { profile = "custom", systemPrompt } = lane;
-  const configured = config.profiles[profile];
-  const env = { ...configured.env, ...lane.env };
-  const envFaults = Object.entries(lane.env ?? {}).map(([name, value]) => variableFault(name, value, "model"));
-  for (const why of [...envFaults, sizeFault(env)]) if (why) fault(`env: ${why}.`);
-  const tools = chooseTools(lane, profile, master, fault);
+export function laneEnvironment({ env = {} }: LaneRequest, fault: Fault): Environment {
+  for (const [name, value] of Object.entries(env)) {
+    const why = variableFault(name, value, "model");
+    if (why) fault(`env: ${why}.`);
+  }
+  return env;
+}
 
-  const named = lane.model ?? (isIsolated ? configured.model : undefined);
-  const model = named
-    ? resolveModel(named, master, configured, (why) => fault(lane.model ? why : `the configured ${why}`))
-    : (masterModel(master) ?? fault("the master has no model. Give one."));
-  if (!model) return undefined;
-  const additionalArgs = chooseArguments(model, master, configured, fault);
+/** A lane's `auto` means "as configured". A profile that names a model wants to run on it, which a fork cannot. */
+function modeOf({ contextMode = "auto" }: LaneRequest, profile: Profile): ContextMode {
+  if (contextMode !== "auto") return contextMode;
+  return profile.contextMode ?? (profile.model ? "isolated" : "auto");
+}
 
-  const wantsDiff = profile === "reviewer" && tools.includes("read") && !tools.some(isShell) && !lane.tools;
-  const readsDiff = wantsDiff && !withheldTools(master).includes("git");
-  return {
-    ...{ profile, model, tools, env, additionalArgs },
-    thinking: supportedThinking(lane.thinking ?? configured.thinking ?? PROFILES[profile].thinking, model, master),
-    ...(readsDiff && { search: { tool: "git", programs: ["git"] } }),
-    ...(systemPrompt && { systemPrompt }),
-  };
+/** The conversation is shown only to the provider that has it already, and to a child that can read. */
+function lookupFor({ model, tools }: Identity, call: Call, { master, forkPoint }: Planning): ForkPoint | undefined {
+  const isSameProvider = splitModel(model).provider === splitModel(masterModel(master) ?? "").provider;
+  const canRead = tools.some((tool) => ["read", "grep", "bash"].includes(tool));
+  // A person who keeps no session wants no copy of it on the disk.
+  const mayWrite = master.session.sessionFile !== undefined && !paneCouldLeak(call.runtime, master);
+  return isSameProvider && canRead && mayWrite ? forkPoint : undefined;
 }
 
 export function planNewLane(lane: LaneRequest, call: Call, planning: Planning, fault: Fault): LanePlan | undefined {
-  const { runtime = "process" } = call;
-  const configured = planning.config.profiles[lane.profile ?? "custom"];
-  const mode = lane.contextMode ?? configured.contextMode ?? "auto";
-  const identity = identityOf(lane, mode === "isolated", planning, fault);
-  if (!identity) return undefined;
+  const { master, config } = planning;
+  const env = laneEnvironment(lane, fault);
+  const profile = chooseProfile(lane.profile ?? DEFAULT_PROFILE, config, fault);
+  if (!profile) return undefined;
+  const mode = modeOf(lane, profile);
+  const { notes, ...power } = chooseTools(lane, profile, master, fault);
+  const named = lane.model ? laneModel(lane.model, profile, planning, fault) : undefined;
+  const inherited = masterModel(master);
+  if (lane.model && !named) return undefined;
 
-  const isPassedOver = mode !== "isolated" && !lane.model && configured.model && configured.model !== identity.model;
-  const notes = isPassedOver
-    ? [`Ran on the master's model. For the configured ${configured.model}, set contextMode "isolated".`]
-    : [];
-  notes.push(...withheldNote(identity, planning.master));
-  const timeoutSeconds = turnSeconds(lane, call, runtime, configured);
-  const plan = (launch: Launch, task: string, more: { fallbackReason?: string; notes?: string[] } = {}): LanePlan => ({
-    ...{ origin: { kind: "new" }, launch, task },
-    heading: { ...headingOf(lane, launch, timeoutSeconds), notes, ...more },
+  const identityOn = ({ model, thinking }: ModelChoice): Identity => ({
+    profile: profile.name,
+    role: profile.text,
+    model,
+    thinking: supportedThinking(lane.thinking ?? thinking ?? profile.thinking, model, master),
+    ...power,
+    env,
+    ...(lane.systemPrompt && { systemPrompt: lane.systemPrompt }),
+    ...(writes(power) && (lane.worktree ?? profile.worktree) && { worktree: true }),
   });
-  const isolated = (fallbackReason?: string): LanePlan =>
-    plan(
-      { runtime, identity, source: { kind: "empty" } },
-      taskOf("isolated", call, lane),
-      fallbackReason ? { fallbackReason } : {},
-    );
-  if (mode === "isolated") return isolated();
-
-  const fork = decideFork(
-    { identity, runtime, isForced: mode === "fork", namesThinking: Boolean(lane.thinking) },
-    planning,
-  );
-  if ("obstacle" in fork)
-    return mode === "auto"
-      ? isolated(fork.obstacle)
-      : fault(`cannot fork: ${fork.obstacle}. Use contextMode "isolated".`);
-  const launch: Launch = { runtime, identity: fork.identity, source: { kind: "fork", point: fork.point } };
-  return {
-    ...plan(launch, forkTask(fork.identity, call, lane), { notes: [...notes, ...fork.notes] }),
-    ...(mode === "auto" && { fallback: isolated(PREFIX_MISMATCH) }),
+  const plan = (origin: Origin, identity: Identity, task: string, fallbackReason?: string): LanePlan => {
+    const settings = chooseSettings(identity, profile, master, fault);
+    const { launch, notes: runtimeNotes } = chooseLaunch(call.runtime, identity, settings, planning, fault);
+    const timeoutSeconds = turnSeconds(lane, call, launch.runtime, profile.timeoutSeconds);
+    const heading = headingOf(lane, launch, timeoutSeconds, [...notes, ...runtimeNotes]);
+    return { origin, launch, task, heading: { ...heading, ...(fallbackReason && { fallbackReason }) } };
   };
+
+  let obstacle: string | undefined;
+  if (mode !== "isolated" && inherited) {
+    const identity = identityOn(named ?? { model: inherited });
+    const namesThinking = Boolean(lane.thinking ?? named?.thinking);
+    const { additionalArgs } = profile;
+    const wish = { identity, runtime: call.runtime, additionalArgs, isForced: mode === "fork", namesThinking };
+    const fork = decideFork(wish, planning);
+    if ("point" in fork) {
+      notes.push(...fork.notes);
+      return plan({ kind: "fork", point: fork.point }, fork.identity, forkTask(fork.identity, fork.point, call, lane));
+    }
+    // A person who starts a child has no request to fork, and a profile's default must not refuse them.
+    if (mode === "fork" && (lane.contextMode === "fork" || planning.forkPoint))
+      return fault(`cannot fork: ${fork.obstacle}. Use contextMode "isolated".`);
+    obstacle = fork.obstacle;
+  }
+  const choice = named ?? profileModel(profile, master, fault);
+  if (!choice) return undefined;
+  if (choice.note) notes.push(choice.note);
+  const identity = identityOn(choice);
+  const lookup = mode === "isolated" ? undefined : lookupFor(identity, call, planning);
+  const task = isolatedTask(call, lane, lookup && lookupFile(master.sessionFolder));
+  return plan({ kind: "empty", lookup }, identity, task, obstacle);
 }

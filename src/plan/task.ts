@@ -1,37 +1,83 @@
-import { roleOf } from "../child/brief.ts";
+import { isDeepStrictEqual } from "node:util";
+import { roleOf } from "../child/role.ts";
 import { acceptedForms } from "../child/search/flags.ts";
 import type { Call, LaneRequest } from "../contract/call.ts";
 import type { Identity } from "../contract/identity.ts";
+import type { LaneResult } from "../contract/result.ts";
+import type { ForkPoint } from "../storage/sessions/fork-point.ts";
 
 // Every task begins with our own words, so that a goal starting with "/", "!" or "@" is never read as a command.
-const OPENINGS = {
-  isolated: "Here is your assignment.",
-  continued:
-    "Here is a related follow-up. Use what you have learned, but files, the diff and test results may have changed since, so check again whatever you rely on.",
-  resumed:
+const RECHECK = "files, the diff and test results may have changed since, so check again whatever you rely on.";
+const LATER = {
+  continueFrom: `Here is a related follow-up. Use what you have learned, but ${RECHECK}`,
+  resume:
     "Your last turn ran out of time, and this is a short extension. Do not start again: finish from the progress you have made.",
 };
+const FORKED =
+  "You are now that child agent, not the master. The conversation above is background: do not carry on with it.";
+const SEARCH_TOOLS = ["grep", "find", "ls"];
 
-export function taskOf(kind: keyof typeof OPENINGS, call: Call, lane: LaneRequest): string {
-  return [OPENINGS[kind], ...assignment(call, lane)].join("\n\n");
-}
-
-/** A fork keeps the master's prompt and tool list, so its role and its real tools have to be told here. */
-export function forkTask(identity: Identity, call: Call, lane: LaneRequest): string {
-  const { tools, search } = identity;
-  const opening =
-    "You are now that child agent, not the master. The conversation above is background: do not carry on with it.";
-  const allowed = tools.length > 0 ? `Of the tools listed, you may use only: ${tools.join(", ")}.` : "Use no tools.";
-  const searching = search
-    ? ` You may also search with bash, which has no shell here. ${acceptedForms(search.programs)}`
-    : "";
-  return [opening, roleOf(identity), allowed + searching, ...assignment(call, lane)].join("\n\n");
-}
-
-function assignment({ objective, sharedContext }: Call, { goal }: LaneRequest): string[] {
-  return [
+function taskFrom(
+  opening: (string | false | undefined)[],
+  { objective, sharedContext }: Call,
+  { goal }: LaneRequest,
+): string {
+  const assignment = [
     objective && `The master's objective:\n${objective}`,
     sharedContext && `Context:\n${sharedContext}`,
     `Your goal:\n${goal}`,
-  ].filter((part): part is string => Boolean(part));
+  ];
+  return [...opening, ...assignment].filter(Boolean).join("\n\n");
+}
+
+/** A fork keeps the master's prompt and tool list, so its role and its real tools have to be told in its task. */
+function forkedRole(identity: Identity, declared: (tool: string) => boolean, call: Call): string[] {
+  const { tools, search, pin } = identity;
+  if (pin?.isLoose) return [];
+  const callable = tools.filter(declared);
+  const allowed =
+    callable.length > 0 ? `Of the tools listed, you may use only: ${callable.join(", ")}.` : "Use no tools.";
+  const searching = search
+    ? ` You may also search with bash, which has no shell here. ${acceptedForms(search.programs)}`
+    : "";
+  return [roleOf(identity, call.runtime === "pane"), allowed + searching];
+}
+
+export function isolatedTask(call: Call, lane: LaneRequest, lookupFile: string | undefined): string {
+  const lookup =
+    lookupFile && `The master's conversation is in ${lookupFile} . Search it only for a fact that you lack.`;
+  return taskFrom(["Here is your assignment.", lookup], call, lane);
+}
+
+export function forkTask(identity: Identity, { declaredTools }: ForkPoint, call: Call, lane: LaneRequest): string {
+  return taskFrom([FORKED, ...forkedRole(identity, (tool) => declaredTools.includes(tool), call)], call, lane);
+}
+
+export const laterTask = (field: keyof typeof LATER, call: Call, lane: LaneRequest): string =>
+  taskFrom([LATER[field]], call, lane);
+
+function howItEnded(last: LaneResult | undefined): string {
+  if (!last) return "How your last turn ended is not known.";
+  if (last.status === "succeeded") return "Your last turn ended with your answer.";
+  const command = last.runningCommand ? ` This command was cut short: ${last.runningCommand}` : "";
+  return `Your last turn did not finish (${last.status}). ${last.errorMessage ?? ""}${command}`;
+}
+
+export function startFromTask(
+  start: { identity: Identity; earlier: Identity; last: LaneResult | undefined; hasBegun: boolean },
+  call: Call,
+  lane: LaneRequest,
+): string {
+  const { identity, earlier, last, hasBegun } = start;
+  const hasChanged = identity.profile !== earlier.profile || !isDeepStrictEqual(identity.tools, earlier.tools);
+  const opening = hasBegun
+    ? [`You are going on from the conversation above. ${howItEnded(last)}`, `Build on what is done, but ${RECHECK}`]
+    : [
+        identity.pin ? FORKED : "Here is your assignment.",
+        last && `It was first put like this, but never begun:\n${last.goal}`,
+      ];
+  const change =
+    hasBegun && hasChanged && `Your role is now ${identity.profile}, with: ${identity.tools.join(", ") || "no tools"}.`;
+  const role = identity.pin ? forkedRole(identity, (tool) => !SEARCH_TOOLS.includes(tool), call) : [];
+  return taskFrom([...opening, change, ...role], call, lane);
 }

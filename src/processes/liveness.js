@@ -2,6 +2,9 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 
+/** Makes Linux take the way of the other systems, so that the tests can try it. */
+export const NO_PROC_VARIABLE = "PI_DEDE_NO_PROC";
+
 /** @typedef {{ pid: number, started: string }} Stamp */
 
 /**
@@ -10,7 +13,7 @@ import { readFileSync } from "node:fs";
  */
 function probe(pid) {
   try {
-    if (process.platform === "linux") {
+    if (process.platform === "linux" && !process.env[NO_PROC_VARIABLE]) {
       const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
       // The program's name comes before these fields, and may itself hold spaces and brackets.
       const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
@@ -20,7 +23,7 @@ function probe(pid) {
     if (process.platform === "win32") return undefined;
     const [state = "", ...time] = execFileSync("ps", ["-o", "stat=", "-o", "lstart=", "-p", String(pid)], {
       // Two processes in different time zones or languages must read the same stamp.
-      env: { PATH: process.env.PATH, TZ: "UTC", LC_ALL: "C" },
+      env: { PATH: `/usr/bin:/bin:${process.env.PATH}`, TZ: "UTC", LC_ALL: "C" },
       stdio: ["ignore", "pipe", "ignore"],
       encoding: "utf8",
       timeout: 2000,
@@ -33,13 +36,18 @@ function probe(pid) {
   }
 }
 
+/** Without /proc, each probe starts a program. */
+let ownStart = "";
+
 /**
  * Tells this process from any later one that gets its pid. `started` is safe in a file name, and empty if unknown.
  * @param {number} pid
  * @returns {Stamp}
  */
 export function stampOf(pid) {
-  return { pid, started: probe(pid)?.started ?? "" };
+  if (pid !== process.pid) return { pid, started: probe(pid)?.started ?? "" };
+  ownStart ||= probe(pid)?.started ?? "";
+  return { pid, started: ownStart };
 }
 
 /**
@@ -47,6 +55,7 @@ export function stampOf(pid) {
  * @returns {"alive" | "dead" | "unknown"}
  */
 export function livenessOf({ pid, started }) {
+  if (pid === process.pid && started === stampOf(pid).started) return "alive";
   const now = probe(pid);
   if (now && /^[ZX]/.test(now.state)) return "dead";
   if (now?.started && started) return now.started === started ? "alive" : "dead";

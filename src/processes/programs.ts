@@ -31,5 +31,3 @@ export function findProgram(name: string, firstFolders: readonly string[] = []):
     .map((folder) => join(folder, `${name}.exe`))
     .find(isProgram);
 }
-
-export const canFindProgram = (name: string): boolean => findProgram(name) !== undefined;

@@ -1,15 +1,18 @@
 import { watch } from "node:fs";
+import { attempt } from "./timing.ts";
 
-const POLL_MS = 1000;
+const POLL_MS = 500;
 
-/** Calls back when the folder changes, and every second in any case: watches miss events, and a death changes no file. */
-export function watchFolder(folder: string, until: AbortSignal, onChange: () => void): void {
+/**
+ * Calls back when the folder changes, and twice a second in any case: watches miss events, and a death changes no file.
+ * Unless someone waits on it, it does not keep the process alive.
+ */
+export function watchFolder(folder: string, until: AbortSignal, onChange: () => unknown, isAwaited = false): void {
   if (until.aborted) return;
-  const poll = setInterval(onChange, POLL_MS).unref();
+  const notify = (): void => attempt(onChange);
+  const poll = setInterval(notify, POLL_MS);
+  if (!isAwaited) poll.unref();
   until.addEventListener("abort", () => clearInterval(poll), { once: true });
-  try {
-    watch(folder, { signal: until, persistent: false }, onChange).on("error", () => {});
-  } catch {
-    // The system has no watches left, and the poll stands in.
-  }
+  // Where the system has no watches left, the poll stands in.
+  attempt(() => watch(folder, { signal: until, persistent: false }, notify).on("error", () => {}));
 }

@@ -1,107 +1,123 @@
 import {
   type AgentSession,
   createAgentSession,
-  type ExtensionAPI,
+  createExtensionRuntime,
+  createSyntheticSourceInfo,
+  type Extension,
+  type ResourceLoader,
   SessionManager,
 } from "@earendil-works/pi-coding-agent";
-import type { Brief } from "../child/brief.ts";
-import { declineDialogs } from "../child/dialogs.ts";
-import { enforceBrief } from "../child/policy.ts";
+import type { ServedBrief } from "../child/brief.ts";
+import type { MasterLink } from "../child/link.ts";
+import type { Subject } from "../child/policy.ts";
+import { serveFromMaster } from "../child/served.ts";
 import { SessionChild } from "../child/session-child.ts";
-import { callableTools } from "../contract/identity.ts";
 import type { Master } from "../host/master.ts";
-import { knownModel } from "../plan/choose-model.ts";
-import type { Launch } from "../plan/lane-plan.ts";
-import { within } from "../turn/deadline.ts";
-import { loadOwnResources } from "./own-resources.ts";
-import type { Scratch } from "./scratch.ts";
+import { Lifeline } from "../processes/lifeline.ts";
+import { within } from "../processes/timing.ts";
+import { backdate } from "../storage/sessions/session-file.ts";
 import type { StartedChild } from "./started-child.ts";
 
 const SHUTDOWN_MS = 2000;
+const PATH = "<pi-dede>";
 
-/** These adapters keep a conversation's socket or thread in memory under its id, so one process cannot share it. */
-function keepsStateById({ model }: AgentSession): boolean {
-  const sendsAffinity = (model?.compat as { sendSessionAffinityHeaders?: boolean } | undefined)
-    ?.sendSessionAffinityHeaders;
-  return model?.api === "openai-codex-responses" || (model?.api === "anthropic-messages" && !sendsAffinity);
+/** Pi's own loader would search the disk for what the brief already holds. This one has only our policy. */
+function bareResources(): { resourceLoader: ResourceLoader; pi: Subject["pi"] } {
+  const runtime = createExtensionRuntime();
+  const sourceInfo = createSyntheticSourceInfo(PATH, { source: "sdk" });
+  const parts = { handlers: new Map(), tools: new Map(), commands: new Map(), flags: new Map(), shortcuts: new Map() };
+  const policy: Extension = { ...parts, path: PATH, resolvedPath: PATH, sourceInfo, messageRenderers: new Map() };
+  const on = (event: string, handler: unknown): unknown =>
+    parts.handlers.set(event, [...(parts.handlers.get(event) ?? []), handler]);
+  return {
+    pi: {
+      on: on as Subject["pi"]["on"],
+      appendEntry: (type, data) => runtime.appendEntry(type, data),
+      registerTool(definition) {
+        parts.tools.set(definition.name, { definition, sourceInfo });
+        runtime.refreshTools();
+      },
+    },
+    resourceLoader: {
+      getExtensions: () => ({ extensions: [policy], errors: [], runtime }),
+      getSkills: () => ({ skills: [], diagnostics: [] }),
+      getPrompts: () => ({ prompts: [], diagnostics: [] }),
+      getThemes: () => ({ themes: [], diagnostics: [] }),
+      getAgentsFiles: () => ({ agentsFiles: [] }),
+      getSystemPrompt: () => undefined,
+      getSystemPromptSource: () => undefined,
+      getAppendSystemPrompt: () => [],
+      getAppendSystemPromptSources: () => [],
+      extendResources: () => {},
+      reload: async () => {},
+    },
+  };
 }
 
 /** An SDK session inside the master. */
-class InProcessChild extends SessionChild implements StartedChild {
-  isAlive = true;
-  readonly #created: Promise<AgentSession>;
-  #brief: Brief | undefined;
-  #bound: Promise<void> | undefined;
-  /** Pi only logs what a hook throws, so the policy reports here that it is in force. */
-  #policy: Promise<unknown> | undefined;
+export class InProcessChild extends SessionChild implements StartedChild {
+  readonly lifeline: Lifeline | undefined;
+  readonly #master: Master;
+  #brief: ServedBrief | undefined;
+  #created: Promise<AgentSession> | undefined;
+  #isStopped = false;
 
-  constructor(master: Master, launch: Launch, scratch: Scratch) {
+  constructor(master: Master, hasShell: boolean) {
     super();
-    this.#created = this.#create(master, launch, scratch);
-    this.#created.catch(() => {
-      this.isAlive = false;
-    });
+    this.#master = master;
+    this.lifeline = hasShell ? new Lifeline().start() : undefined;
   }
 
-  async #create(master: Master, { identity }: Launch, { folder, session }: Scratch): Promise<AgentSession> {
-    const policy = (pi: ExtensionAPI): void => {
-      pi.on("session_start", async (_, ctx) => {
-        declineDialogs(pi, ctx.ui);
-        this.#policy = this.#brief && enforceBrief(pi, ctx, this.#brief, folder);
-        await this.#policy;
-      });
-    };
-    const model = knownModel(identity.model, master);
-    if (!model) throw new Error(`The master does not know the model ${identity.model}.`);
-    const created = await createAgentSession({
-      ...(await loadOwnResources(master, policy)),
-      cwd: master.cwd,
-      model,
-      thinkingLevel: identity.thinking,
-      tools: callableTools(identity),
-      modelRuntime: master.session.modelRuntime,
-      sessionManager: SessionManager.open(session.file),
-    });
-    return created.session;
+  get backstop(): Lifeline | undefined {
+    return this.lifeline;
   }
 
-  brief(brief: Brief): void {
+  brief(brief: ServedBrief, link: MasterLink): void {
     this.#brief = brief;
+    this.#created = this.#create(brief, link);
+    // The prompt reports it.
+    this.#created.catch(() => {});
   }
 
   override async prompt(text: string): Promise<void> {
-    this.#bound ??= this.#bind();
-    await this.#bound;
-    if (this.isAlive) await super.prompt(text);
+    await this.#created;
+    if (!this.#isStopped) await super.prompt(text);
   }
 
   /** A turn can be stopped while the session is still being made, and its prompt must not follow. */
   override abort(): Promise<void> {
-    this.isAlive = false;
+    this.#isStopped = true;
     return super.abort();
   }
 
-  async #bind(): Promise<void> {
-    const session = await this.#created;
-    this.attach(session);
-    // Pi's silent default is one object for the whole process, and we are about to change this one.
-    await session.bindExtensions({ mode: "rpc", uiContext: { ...session.extensionRunner.getUIContext() } });
-    if (!(await this.#policy)) throw new Error("The child's tool policy could not be put in force.");
-    if (keepsStateById(session)) session.agent.sessionId = session.sessionId;
+  async end(): Promise<void> {
+    this.#isStopped = true;
+    await within(
+      SHUTDOWN_MS,
+      Promise.resolve(this.#created).then((session) => session?.dispose()),
+    );
+    if (this.#brief?.sessionTimeMs !== undefined) backdate(this.#brief.sessionFile, this.#brief.sessionTimeMs);
+    await this.lifeline?.cut();
   }
 
-  async end(how: "politely" | "outright"): Promise<void> {
-    this.isAlive = false;
-    const ended = this.#created.then(async (session) => {
-      if (this.#bound && how === "politely")
-        await within(SHUTDOWN_MS, session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" }));
-      session.dispose();
+  async #create(brief: ServedBrief, link: MasterLink): Promise<AgentSession> {
+    const { cwd, model, identity } = brief;
+    const { settingsManager, modelRuntime } = this.#master.session;
+    const { pi, resourceLoader } = bareResources();
+    if (!model) throw new Error(`The master does not know the model ${identity.model}.`);
+    const { session } = await createAgentSession({
+      cwd,
+      model,
+      thinkingLevel: identity.thinking,
+      resourceLoader,
+      settingsManager,
+      // The policy replaces some of its methods, and the master's own must stay as they are.
+      modelRuntime: Object.create(modelRuntime),
+      sessionManager: SessionManager.open(brief.sessionFile, undefined, cwd),
+      noTools: "builtin",
     });
-    await within(2 * SHUTDOWN_MS, ended);
+    await serveFromMaster({ pi, session, cwd, until: new AbortController().signal }, brief, link);
+    this.attach(session);
+    return session;
   }
-}
-
-export function startInProcess(master: Master, launch: Launch, scratch: Scratch): StartedChild {
-  scratch.guard(0);
-  return new InProcessChild(master, launch, scratch);
 }

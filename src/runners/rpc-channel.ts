@@ -5,10 +5,11 @@ import type {
   RpcExtensionUIRequest,
   RpcResponse,
 } from "@earendil-works/pi-coding-agent";
+import { within } from "../processes/timing.ts";
 import { lineSplitter } from "../text/lines.ts";
-import { oneLine, redact } from "../text/plain.ts";
+import { oneLine } from "../text/plain.ts";
+import { redact } from "../text/secrets.ts";
 import type { ChildEvent } from "../turn/child.ts";
-import { within } from "../turn/deadline.ts";
 import { fromPiEvent } from "../turn/pi-events.ts";
 
 const LINE_MIB = 64;
@@ -26,11 +27,7 @@ export class RpcChannel {
   #stderr = "";
   #failure: Error | undefined;
 
-  constructor(
-    process: ChildProcessWithoutNullStreams,
-    secrets: (string | undefined)[],
-    emit: (event: ChildEvent) => void,
-  ) {
+  constructor(process: ChildProcessWithoutNullStreams, secrets: string[], emit: (event: ChildEvent) => void) {
     this.#process = process;
     this.#emit = emit;
     const take = lineSplitter(LINE_MIB * 2 ** 20, (line) => this.#read(line));

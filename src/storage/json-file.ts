@@ -13,6 +13,6 @@ export function readJsonFile<Schema extends TSchema>(file: string, schema: Schem
   }
 }
 
-export function writeJsonFile(file: string, value: object): void {
-  writeFileAtomic.sync(file, JSON.stringify(value), { mode: 0o600 });
+export function writeJsonFile(file: string, value: object, { fsync = true } = {}): void {
+  writeFileAtomic.sync(file, JSON.stringify(value), { mode: 0o600, fsync });
 }

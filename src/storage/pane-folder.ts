@@ -1,28 +1,33 @@
-import { mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as pause } from "node:timers/promises";
 import { type Static, Type } from "typebox";
-import { ChildSession, Identity } from "../contract/identity.ts";
 import { LaneHeading } from "../contract/result.ts";
 import { livenessOf, type Stamp } from "../processes/liveness.js";
+import { attempt } from "../processes/timing.ts";
 import { STARTUP_LIMIT_MS } from "../turn/deadline.ts";
 import { Starter } from "./journal/records.ts";
 import { readJsonFile, writeJsonFile } from "./json-file.ts";
 
-/** Who a pane child is. It outlives every process, and a reopened pane starts from it. */
-const PaneFile = Type.Object({
+const Letter = Type.Object({
   version: Type.Literal(1),
+  by: Starter,
   heading: LaneHeading,
-  identity: Identity,
-  session: ChildSession,
-  lockFolder: Type.String(),
-  address: Type.Optional(Type.Unknown()),
+  task: Type.String(),
+  /** The dollars that the turn may spend. */
+  allowance: Type.Optional(Type.Number()),
 });
-export type PaneFile = Static<typeof PaneFile>;
-
-const Letter = Type.Object({ version: Type.Literal(1), by: Starter, heading: LaneHeading, task: Type.String() });
 export type Letter = Static<typeof Letter>;
 
 const Processes = Type.Array(Type.Object({ pid: Type.Integer({ minimum: 2 }), started: Type.String() }));
+
+const CLOSE_STEP_MS = 3000;
+
+/** There is no event for the exit of a process that is not our child. */
+async function waitWhile(isSo: () => boolean): Promise<void> {
+  const end = performance.now() + CLOSE_STEP_MS;
+  while (isSo() && performance.now() < end) await pause(20);
+}
 
 /** The files through which a master and a pane talk, beside the journal. */
 export class PaneFolder {
@@ -31,20 +36,16 @@ export class PaneFolder {
   /** The launcher deletes it once read, because it holds the environment. */
   readonly launchFile: string;
   readonly processFile: string;
+  readonly briefFile: string;
+  readonly startedFile: string;
 
   constructor(path: string) {
     this.path = path;
     this.inbox = join(path, "inbox");
     this.launchFile = join(path, "launch.json");
     this.processFile = join(path, "processes.json");
-  }
-
-  read(): PaneFile | undefined {
-    return readJsonFile(join(this.path, "pane.json"), PaneFile);
-  }
-
-  write(pane: PaneFile): void {
-    writeJsonFile(join(this.path, "pane.json"), pane);
+    this.briefFile = join(path, "brief.json");
+    this.startedFile = join(path, "started");
   }
 
   /** Letters are numbered, not timed, so a clock cannot reorder them. Gives its name. */
@@ -69,9 +70,14 @@ export class PaneFolder {
     rmSync(join(this.inbox, name), { force: true });
   }
 
+  /** Whether the pane that is open now has got as far as reading its inbox. */
+  hasStarted(): boolean {
+    return existsSync(this.startedFile);
+  }
+
   /** The launcher, then its Pi. */
   processes(): Stamp[] {
-    return readJsonFile(this.processFile, Processes) ?? [];
+    return (existsSync(this.processFile) && readJsonFile(this.processFile, Processes)) || [];
   }
 
   isStarting(): boolean {
@@ -83,5 +89,16 @@ export class PaneFolder {
     if (this.isStarting()) return "alive";
     const states = this.processes().map(livenessOf);
     return states.includes("alive") ? "alive" : states.includes("unknown") ? "unknown" : "dead";
+  }
+
+  /** Ends the pane's Pi, and the pane goes with it. A pane id may be a stranger's by now, so none is ever used. */
+  async close(): Promise<void> {
+    await waitWhile(() => this.isStarting());
+    rmSync(this.launchFile, { force: true });
+    const ours = (): Stamp[] => this.processes().filter((stamp) => livenessOf(stamp) === "alive");
+    for (const { pid } of ours().slice(-1)) attempt(() => process.kill(pid, "SIGTERM"));
+    await waitWhile(() => this.liveness() === "alive");
+    for (const { pid } of ours().reverse()) attempt(() => process.kill(pid, "SIGKILL"));
+    await waitWhile(() => this.liveness() === "alive");
   }
 }

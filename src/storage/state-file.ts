@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { type Static, Type } from "typebox";
 import { LaneHeading, LaneResult, TurnReport } from "../contract/result.ts";
-import { Starter } from "./journal/records.ts";
+import { Stamp, Starter } from "./journal/records.ts";
 import { readJsonFile } from "./json-file.ts";
 
 const STATE_VERSION = 1;
@@ -13,7 +13,17 @@ const ChildState = Type.Object({
   /** Of its latest turn. */
   heading: Type.Optional(LaneHeading),
   /** A turn with no completion yet. */
-  open: Type.Optional(Type.Object({ turnId: Type.String(), by: Starter, ts: Type.Number(), report: TurnReport })),
+  open: Type.Optional(
+    Type.Object({
+      turnId: Type.String(),
+      by: Starter,
+      ts: Type.Number(),
+      report: TurnReport,
+      /** The master that runs it. A pane has none. */
+      owner: Type.Optional(Stamp),
+      before: Type.Optional(Type.String()),
+    }),
+  ),
   /** What a pane is asking a person, in a turn or outside one. */
   question: Type.Optional(Type.String()),
   /** Where each completion is in the journal. */
@@ -24,6 +34,9 @@ const ChildState = Type.Object({
       end: Type.Number(),
       cost: Type.Number(),
       durationMs: Type.Number(),
+      status: Type.Optional(TurnReport.properties.status),
+      isDoubtful: Type.Optional(Type.Boolean()),
+      endedAt: Type.Optional(Type.Number()),
     }),
   ),
 });

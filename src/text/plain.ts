@@ -25,13 +25,5 @@ export const counted = (count: number, one: string, many = `${one}s`): string =>
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
-/** A value as short as "1" is no secret, and hiding it would garble a message. */
-export const SHORTEST_SECRET = 6;
-
-export function redact(text: string, secrets: readonly (string | undefined)[]): string {
-  const hidden = secrets.filter((secret): secret is string => secret !== undefined && secret.length >= SHORTEST_SECRET);
-  return hidden.reduce((rest, secret) => rest.replaceAll(secret, "[hidden]"), text);
-}
-
 /** One word for a POSIX shell, whatever it holds. */
 export const shellWord = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;

@@ -1,143 +1,120 @@
 import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
+import { allProfiles } from "../config/profile.ts";
 import { WORKFLOW_TOOL } from "../contract/call.ts";
-import { repairCall } from "../contract/repair.ts";
-import { isLive, type LaneResult } from "../contract/result.ts";
-import { type Entry, findEntry, focusEntry, listing, roster, stopEntry } from "../dispatch/control.ts";
-import { dispatch } from "../dispatch/dispatch.ts";
+import { Refusal } from "../contract/refusal.ts";
+import { normaliseId } from "../contract/repair.ts";
+import { listing, roster, startForPerson } from "../dispatch/control.ts";
 import type { Services } from "../dispatch/services.ts";
 import { lazily } from "../host/lazily.ts";
-import { presentRun } from "../report/run-result.ts";
 import { messageOf, oneLine } from "../text/plain.ts";
-import { showLane } from "../ui/live-view.ts";
+import { CHILD_ACTIONS, chooseChildAction, type Invocation } from "./child-commands.ts";
 
-interface Invocation {
-  services: Services;
-  ctx: ExtensionCommandContext;
-  name: string;
-  rest: string;
+interface Action {
+  usage: string;
+  does: string;
+  run(invocation: Invocation): Promise<string | undefined> | string;
 }
 
-const named = async ({ services, name }: Invocation): Promise<Entry> => findEntry(await roster(services), name);
-
-async function read(invocation: Invocation): Promise<string | undefined> {
-  const { services, ctx } = invocation;
-  const { row, lane, child, run } = await named(invocation);
-  if (run) {
-    services.background?.deliveries.hush(run.handle);
-    return run.describe();
-  }
-  // A lane that a call waits for has no journal, even if its child once had.
-  const unsaved = child?.lane ? undefined : lane;
-  let saved: { turnId: string; result: LaneResult | undefined } | undefined;
-  const latest = (): LaneResult | undefined => {
-    const live = unsaved?.view() ?? child?.liveWithText();
-    const turnId = child?.saved.state.turns.at(-1)?.turnId;
-    if (live || turnId === undefined) return live;
-    if (saved?.turnId !== turnId) saved = { turnId, result: child?.saved.resultOf(turnId) };
-    return saved.result;
-  };
-  const first = latest();
-  if (!first) return `${row.id} has no saved turn.`;
-  // The person has read it, so the master gets it without being woken. Watching a turn end is not reading it.
-  if (!isLive(first)) services.background?.deliveries.hush(row.handle);
-  if (ctx.mode !== "tui")
-    return presentRun([first], services.master.agentDir, { title: first.activity.join("\n") }).text.trim();
-  await showLane(ctx, () => latest() ?? first);
-}
-
-async function send(invocation: Invocation): Promise<string> {
-  const { services, rest } = invocation;
-  const { row, lane } = await named(invocation);
-  if (rest === "") throw new Error(`Give the message too: /dede send ${row.id} <text>`);
-  const note = `A person stepped in and told it: "${oneLine(rest)}".`;
-  if (lane) {
-    // Our own words come first, so that Pi does not read the message as a command.
-    if (!lane.steer(`A message from the user:\n${rest}`)) throw new Error(`${row.id} has just ended.`);
-    lane.note(note);
-  } else {
-    const field = (await services.delegation()).lineages.fieldFor(row.handle) ?? "continueFrom";
-    const call = repairCall({
-      objective: "-",
-      background: true,
-      agents: [{ id: row.id, [field]: row.handle, goal: rest }],
-    });
-    const [sent] = await dispatch(services, { ...call, objective: "" }, { owner: "command", by: "person", note });
-    const failure = (await sent?.done)?.errorMessage;
-    if (failure) throw new Error(failure);
-  }
-  return `Sent to ${row.id}.`;
-}
-
-async function stop(invocation: Invocation): Promise<string> {
-  const entry = await named(invocation);
-  await stopEntry(invocation.services, entry, "A person stepped in and stopped it.");
-  return `Stopped ${entry.row.id}.`;
-}
-
-function switchWorkflows({ services: { master }, name }: Invocation): string {
-  const { pi } = master;
-  if (name === "on") master.activateTool(WORKFLOW_TOOL);
-  if (name === "off") pi.setActiveTools(pi.getActiveTools().filter((tool) => tool !== WORKFLOW_TOOL));
+function switchWorkflows({ services, name }: Invocation): string {
+  const { pi } = services.master;
+  const others = pi.getActiveTools().filter((tool) => tool !== WORKFLOW_TOOL);
+  if (name === "on" || name === "off") pi.setActiveTools(name === "on" ? [...others, WORKFLOW_TOOL] : others);
   if (pi.getActiveTools().includes(WORKFLOW_TOOL))
     return `${WORKFLOW_TOOL} is on: the model can write and run workflows.`;
   return `${WORKFLOW_TOOL} is off. ${name === "on" ? "Pi's --tools list leaves it out." : "Turn it on with /dede workflow on."}`;
 }
 
-const ACTIONS: Record<string, { usage: string; run(invocation: Invocation): Promise<string | undefined> | string }> = {
-  list: { usage: "", run: async ({ services }) => listing(await roster(services)) },
-  read: { usage: "<child>", run: read },
-  send: { usage: "<child> <text>", run: send },
-  focus: { usage: "<child>", run: async (invocation) => focusEntry(await named(invocation)) },
-  stop: { usage: "<child>", run: stop },
+function start({ services, name, rest }: Invocation): Promise<string> {
+  if (rest === "") throw new Error("Give a role and its task: /dede start <role> <task>. /dede roles lists the roles.");
+  return startForPerson(services, { id: normaliseId(name) || "lane", profile: name, goal: rest });
+}
+
+const doctor = () => lazily(() => import("./doctor.ts"));
+
+const ACTIONS: Record<string, Action> = {
+  list: {
+    usage: "[all]",
+    does: "children and workflow runs",
+    run: async ({ services, name }) => listing(await roster(services), name === "all" ? Infinity : undefined),
+  },
+  ...CHILD_ACTIONS,
+  start: { usage: "<role> <task>", does: "run a role in the background", run: start },
+  roles: {
+    usage: "",
+    does: "each role's source, model and power",
+    run: async ({ services }) => (await doctor()).describeRoles(await services.delegation()),
+  },
+  setup: {
+    usage: "[role]",
+    does: "pick each profile's model",
+    run: async (invocation) => (await lazily(() => import("./setup.ts"))).setUp(invocation),
+  },
   run: {
     usage: "<workflow> [args]",
+    does: "run a saved workflow",
     run: async ({ services, name, rest }) =>
       (await lazily(() => import("./workflow.ts"))).runByHand(services, name, rest),
   },
-  workflow: { usage: "on|off", run: switchWorkflows },
+  workflow: { usage: "on|off", does: "let the model write and run workflows", run: switchWorkflows },
   doctor: {
     usage: "",
-    run: async ({ services }) => (await lazily(() => import("./doctor.ts"))).diagnose(await services.delegation()),
+    does: "check the set-up",
+    run: async ({ services }) => (await doctor()).diagnose(await services.delegation()),
   },
 };
 
+function usage(): string {
+  const forms = Object.entries(ACTIONS).map(([verb, action]) => [`/dede ${verb} ${action.usage}`, action.does]);
+  return forms.map(([form = "", does]) => `${form.padEnd(30)}${does}`).join("\n");
+}
+
 export async function runCommand(services: Services, line: string, ctx: ExtensionCommandContext): Promise<void> {
   const [, verb = "", name = "", rest = ""] = /^\s*(\S*)\s*(\S*)\s*(.*)$/s.exec(line) ?? [];
-  const usage = Object.entries(ACTIONS).map(([each, action]) => `/dede ${each} ${action.usage}`.trim());
   try {
-    const said = Object.hasOwn(ACTIONS, verb)
-      ? await ACTIONS[verb]?.run({ services, ctx, name, rest: rest.trim() })
-      : usage.join("\n");
+    const isMenu = verb === "" && ctx.mode === "tui" && (await roster(services)).length > 0;
+    const chosen = isMenu ? await chooseChildAction(services, ctx) : { verb, name, rest: rest.trim() };
+    if (!chosen) return;
+    const said = Object.hasOwn(ACTIONS, chosen.verb)
+      ? await ACTIONS[chosen.verb]?.run({ services, ctx, ...chosen })
+      : usage();
     if (said) services.master.tell(said);
   } catch (error) {
-    services.master.tell(messageOf(error), "error");
+    services.master.tell(error instanceof Refusal ? `Nothing was started: ${error.causes}` : messageOf(error), "error");
   }
 }
 
 async function namesFor(verb: string, services: Services): Promise<{ label: string; description?: string }[]> {
+  const { usage = "" } = ACTIONS[verb] ?? {};
   if (verb === "workflow") return [{ label: "on" }, { label: "off" }];
   if (verb === "run")
     return (await lazily(() => import("../workflow/saved.ts")))
       .listWorkflows(services.master)
       .map((label) => ({ label }));
-  const rows = ACTIONS[verb]?.usage?.startsWith("<child>") ? (await roster(services)).map(({ row }) => row) : [];
-  const isUnique = (id: string): boolean => rows.filter((row) => row.id === id).length === 1;
-  return rows
-    .reverse()
-    .map(({ id, handle, state }) => ({ label: isUnique(id) ? id : handle, description: `${id}: ${state}` }));
+  if (usage.includes("role")) {
+    const profiles = allProfiles(await (await services.delegation()).readConfig());
+    return profiles.map(({ name, description }) => ({ label: name, description: oneLine(description, 80) }));
+  }
+  const rows = usage.startsWith("<child>") ? (await roster(services)).map((entry) => entry.row()) : [];
+  const namesakes = Map.groupBy(rows, ({ id }) => id);
+  return rows.reverse().map(({ id, handle, state }) => ({
+    label: namesakes.get(id)?.length === 1 ? id : handle,
+    description: `${id}: ${state}`,
+  }));
 }
 
 export async function complete(services: Services, prefix: string): Promise<AutocompleteItem[] | null> {
   const [verb = "", name, ...more] = prefix.trimStart().split(/\s+/);
+  if (more.length > 0) return null;
   const items =
     name === undefined
-      ? Object.entries(ACTIONS).map(([label, { usage }]) => ({
+      ? Object.entries(ACTIONS).map(([label, { usage, does }]) => ({
           label,
-          description: usage,
-          value: usage ? `${label} ` : label,
+          description: does,
+          value: /^[<o]/.test(usage) ? `${label} ` : label,
         }))
-      : (await namesFor(verb, services)).map((item) => ({ ...item, value: `${verb} ${item.label}` }));
+      : (await namesFor(verb, services).catch(() => [])).map((item) => ({ ...item, value: `${verb} ${item.label}` }));
   const matching = items.filter(({ label }) => label.startsWith(name ?? verb) && label !== (name ?? verb));
-  return more.length === 0 && matching.length > 0 ? matching : null;
+  // With nothing typed, Enter must run the bare command, and not take the first suggestion.
+  return verb !== "" && matching.length > 0 ? matching : null;
 }

@@ -1,15 +1,14 @@
 import { defineTool, type RegisteredCommand, type ToolDefinition } from "@earendil-works/pi-coding-agent";
-import { type Static, Type } from "typebox";
 import { AGENTS_TOOL, CallSchema, DELEGATE_TOOL, RoutedCallSchema, WORKFLOW_TOOL } from "../contract/call.ts";
-import { choice } from "../contract/choice.ts";
 import { repairCall, withoutBlanks } from "../contract/repair.ts";
 import { ScriptResult } from "../contract/result.ts";
 import type { Services } from "../dispatch/services.ts";
 import { lazily } from "../host/lazily.ts";
 import { renderCall, renderTitle } from "../ui/call.ts";
 import { renderResult } from "../ui/run.ts";
+import { AgentsParameters, type AgentsRequest, WorkflowParameters, type WorkflowRequest } from "./parameters.ts";
 
-const DELEGATE = `Give 1-3 bounded tasks to child agents; get short answers. Use it once you know the exact scope: independent questions (scout), a focused review (reviewer), or one approved change (worker; one writer a call). Not for orientation, planning, synthesis, or what two tool calls would do. timeoutSeconds defaults to 180: size a worker's to its checks.`;
+const DELEGATE = `Give 1-3 bounded tasks to child agents; get short answers. Use it once you know the exact scope, not for orientation, planning, or what two tool calls would do. A goal must stand alone unless its lane asks for fork. One writer a call, unless in worktrees. timeoutSeconds defaults to 180: size a worker's to its checks.`;
 
 export const ROUTER_PROMPT = `You route work to specialists, who live in panes and keep their context. For each request, look at the duties in dede_agents list.
 - One specialist clearly owns it: forward it with continueFrom.
@@ -18,11 +17,11 @@ export const ROUTER_PROMPT = `You route work to specialists, who live in panes a
 - Its owner's pane is closed: tell the user, and neither reopen nor replace it until they say so.
 Answer small questions yourself. Results arrive by themselves, so end your turn rather than poll.`;
 
-export function delegateTool(services: () => Services, isRouter: boolean): ToolDefinition {
+export function delegateTool(services: () => Services, isRouter: boolean, roles = ""): ToolDefinition {
   return defineTool({
     name: DELEGATE_TOOL,
     label: "Delegate",
-    description: DELEGATE,
+    description: roles ? `${DELEGATE}\nMore profiles:\n${roles}` : DELEGATE,
     parameters: (isRouter ? RoutedCallSchema : CallSchema) as typeof RoutedCallSchema,
     outputSchema: ScriptResult,
     prepareArguments: repairCall,
@@ -33,21 +32,13 @@ export function delegateTool(services: () => Services, isRouter: boolean): ToolD
   });
 }
 
-const AgentsParameters = Type.Object({
-  action: choice(["list", "read", "stop", "focus"]),
-  handle: Type.Optional(Type.String()),
-  turn: Type.Optional(Type.String({ description: "For read: a turn's number or id. Default: the latest" })),
-});
-export type AgentsRequest = Static<typeof AgentsParameters>;
-
 export function agentsTool(services: () => Services): ToolDefinition {
   return defineTool({
     name: AGENTS_TOOL,
     label: "Agents",
-    description:
-      "List background children, panes and workflows; read one's activity or saved answer; stop it; or show its pane to the user. Results arrive by themselves: do not poll.",
+    description: "List children and workflows; read one's activity or answer; stop it; or show its pane. Do not poll.",
     parameters: AgentsParameters,
-    defaultActive: false,
+    // It is there from the start, because on most models a tool that comes later discards the cache.
     // A read is a receipt only if it is stored in the session, and a script's calls are not.
     exposure: "model-only",
     prepareArguments: withoutBlanks<AgentsRequest>,
@@ -59,20 +50,6 @@ export function agentsTool(services: () => Services): ToolDefinition {
 
 /** For the title only, which is drawn while the script is still being written. */
 const SCRIPT_NAME = /\bname["']?: *["'`]([^"'`\n]+)/;
-
-const WorkflowParameters = Type.Object({
-  script: Type.Optional(
-    Type.String({
-      description: "JavaScript: export const meta = { name, description }, then a body with top-level await and return",
-    }),
-  ),
-  name: Type.Optional(Type.String({ description: "A saved workflow, instead of script" })),
-  args: Type.Optional(Type.String({ description: "JSON, given to the script as args" })),
-  budget: Type.Optional(Type.Integer({ minimum: 1, description: "Output tokens for the whole run" })),
-  saveAs: Type.Optional(Type.String()),
-  background: Type.Optional(Type.Boolean()),
-});
-export type WorkflowRequest = Static<typeof WorkflowParameters>;
 
 export function workflowTool(services: () => Services): ToolDefinition {
   return defineTool({
@@ -99,7 +76,7 @@ export function workflowTool(services: () => Services): ToolDefinition {
 
 export function dedeCommand(services: () => Services): Omit<RegisteredCommand, "name" | "sourceInfo"> {
   return {
-    description: "Children and workflows: list, read, send, focus, stop, run, workflow, doctor",
+    description: "Children, their changes, roles and workflows",
     getArgumentCompletions: async (prefix) => (await lazily(() => import("./command.ts"))).complete(services(), prefix),
     handler: async (line, ctx) => (await lazily(() => import("./command.ts"))).runCommand(services(), line, ctx),
   };

@@ -22,7 +22,15 @@ export async function delegate(
   const runId = newId();
   const startedAt = Date.now();
   const progress = new Progress();
-  const lanes = await dispatch(services, call, { owner: callId, by: "master", signal, onEvent: progress.change });
+  const lanes = await dispatch(services, call, {
+    kind: "call",
+    by: "master",
+    owner: callId,
+    isDetached: false,
+    origin: services.master.request,
+    signal,
+    onEvent: progress.change,
+  });
   const results = await progress.during(Promise.all(lanes.map(({ done }) => done)), () => {
     // An answer can be megabytes long, and Pi sends each update on to its clients.
     const views = lanes
@@ -39,7 +47,7 @@ export async function delegate(
     runId,
     durationMs: Date.now() - startedAt,
   });
-  const deliveryIds = lanes.flatMap((lane) => lane.deliveryIds ?? []);
+  const deliveryIds = lanes.flatMap((lane) => lane.release());
   return {
     content: [{ type: "text", text }],
     details: { ...details, ...(deliveryIds.length > 0 && { deliveryIds }) },

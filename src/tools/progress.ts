@@ -1,3 +1,5 @@
+import { attempt } from "../processes/timing.ts";
+
 const FRAME_MS = 200;
 const FRAMES_PER_HEARTBEAT = 5;
 
@@ -15,7 +17,7 @@ export class Progress {
       if (!this.#isChanged && ++this.#quietFrames < FRAMES_PER_HEARTBEAT) return;
       this.#isChanged = false;
       this.#quietFrames = 0;
-      draw();
+      attempt(draw);
     }, FRAME_MS);
     try {
       draw();

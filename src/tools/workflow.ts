@@ -1,18 +1,16 @@
 import { existsSync } from "node:fs";
 import type { AgentToolResult, AgentToolUpdateCallback } from "@earendil-works/pi-agent-core";
 import type { Background } from "../background/background.ts";
-import { AGENTS_TOOL } from "../contract/call.ts";
 import { newId } from "../contract/ids.ts";
 import { isShell } from "../contract/profiles.ts";
 import { RESULT_MESSAGE } from "../contract/result.ts";
 import type { Services } from "../dispatch/services.ts";
 import type { Master } from "../host/master.ts";
-import { toolsOf } from "../plan/choose-tools.ts";
 import { saveAnswer } from "../storage/answer-file.ts";
-import { agentRunner } from "../workflow/lanes.ts";
+import { ScriptLanes } from "../workflow/lanes.ts";
 import { findWorkflow, saveWorkflow } from "../workflow/saved.ts";
 import { WorkflowRun } from "../workflow/workflow-run.ts";
-import type { WorkflowRequest } from "./declarations.ts";
+import type { WorkflowRequest } from "./parameters.ts";
 import { Progress } from "./progress.ts";
 
 interface Invocation {
@@ -23,7 +21,7 @@ interface Invocation {
 async function sourceOf({ master }: Services, { script, name }: WorkflowRequest): Promise<string> {
   if (script === undefined && name === undefined) throw new Error("Give script, or the name of a saved workflow.");
   if (script === undefined) return findWorkflow(String(name), master);
-  if (![...toolsOf(master)].some(isShell))
+  if (![...master.tools].some(isShell))
     throw new Error(
       "A script is not sandboxed, so a master without a shell may run saved workflows but not write new ones.",
     );
@@ -37,27 +35,23 @@ async function start(
   isBackground: boolean,
   signal?: AbortSignal,
 ): Promise<WorkflowRun> {
-  const { master, workflows } = services;
-  const { children } = await services.delegation();
-  const owner = `workflow ${newId()}`;
+  const { master, runs } = services;
+  const lanes = new ScriptLanes(services, await services.delegation(), `flow_${newId()}`, isBackground);
   const job = { source, args, load: (name: string) => findWorkflow(name, master), ...(budget && { budget }) };
-  const run = new WorkflowRun(
-    job,
-    agentRunner(services, owner, isBackground),
-    [master.ended, ...(signal ? [signal] : [])],
-    master.agentDir,
-  );
-  workflows.set(run.handle, run);
+  const signals = [master.ended, ...(signal ? [signal] : [])];
+  const run = new WorkflowRun(lanes.handle, job, lanes.runAgent, signals, master.agentDir);
+  runs.set(run.handle, run);
   void run.done.then(() => {
-    children.forget(owner);
+    // The run's own result is passed on first, in this same tick.
+    queueMicrotask(() => lanes.release(isBackground));
     // A background run stays, so that its result can be read again.
-    if (!isBackground) workflows.delete(run.handle);
+    if (!isBackground) runs.delete(run.handle);
   });
   return run;
 }
 
 function deliverLater(run: WorkflowRun, { deliveries, widget }: Background, wake: boolean): void {
-  const text = `Workflow ${run.handle} was interrupted: its master's Pi ended first. Its agents' sessions are in the project's list.`;
+  const text = `Workflow ${run.handle} was interrupted: its master's Pi ended first.`;
   deliveries.post({ id: run.handle, wake: false, ifInterrupted: true, source: { text, details: {} } });
   const row = run.row.bind(run);
   widget.extraRows.add(row);
@@ -86,7 +80,6 @@ export async function workflow(
   ];
   if (background) {
     deliverLater(run, background, true);
-    master.activateTool(AGENTS_TOOL);
     return {
       content: content(`Workflow ${run.handle} is running. Its result will arrive by itself: do not poll.`),
       details: { handle: run.handle },

@@ -5,13 +5,32 @@ export type ChildEvent =
   | { type: "told"; text: string }
   | { type: "text"; delta: string }
   | { type: "doing"; what: string }
-  | { type: "reply"; text: string; stop: string; error: string; model: string }
+  | { type: "reply"; text: string; hasCalls: boolean; stop: string; error: string; model: string }
   | { type: "usage"; model?: string; usage: Usage }
   | { type: "tool_start"; id: string; name: string; args: Record<string, unknown> }
-  | { type: "tool_end"; id: string; failed: boolean }
+  | { type: "refused"; id: string; why: string }
+  /** `outcome` is how a shell command ended, if its result says. */
+  | { type: "tool_end"; id: string; failed: boolean; outcome?: string | undefined }
+  /** Without a question, the wait for the person is over. */
+  | { type: "asking"; question: string | undefined }
   | { type: "declined"; question: string }
   | { type: "settled"; aborted: boolean }
   | { type: "failed"; cause: string };
+
+export interface ToolCall {
+  id: string;
+  name: string;
+  input: Record<string, unknown>;
+}
+
+export type EventOf<Type> = Extract<ChildEvent, { type: Type }>;
+
+/** Ends a child's processes from outside, for when the master is suspended and cannot keep the deadline itself. */
+export interface Backstop {
+  /** Replaces any earlier time. Without one, it waits. */
+  arm(ms: number | undefined): void;
+  hasFired(): boolean;
+}
 
 /** One live Pi conversation. Only `prompt` may reject. */
 export interface Child {
@@ -24,9 +43,8 @@ export interface Child {
   /** Empties the queue and returns what the child never read. */
   takeUnread(): Promise<string[]>;
   abort(): Promise<void>;
+  readonly backstop?: Backstop | undefined;
 }
 
 /** Pi starts no run for such a task, so no event would ever come. */
 export const TASK_INTERCEPTED = "An extension in the child took the task as its own input, so the model never saw it.";
-
-export const PREFIX_MISMATCH = "something in the master rewrites its requests, and the child could not repeat that";

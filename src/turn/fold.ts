@@ -1,46 +1,63 @@
-import { isShell } from "../contract/profiles.ts";
+import { emptyReport } from "../contract/lane-result.ts";
 import type { LaneStatus, TurnReport } from "../contract/result.ts";
-import { addSpending, type Spending } from "../contract/usage.ts";
+import { addSpending, costOf, type Spending } from "../contract/usage.ts";
 import { oneLine } from "../text/plain.ts";
-import type { ChildEvent } from "./child.ts";
-import { DEADLINE_WARNING } from "./deadline.ts";
-import { describeToolCall, providerSentence } from "./wording.ts";
+import { isReport, readAnswer, withoutReasoning } from "./answer.ts";
+import type { ChildEvent, EventOf } from "./child.ts";
+import { isWarning } from "./deadline.ts";
+import { ToolFacts } from "./tool-facts.ts";
+import { providerSentence } from "./wording.ts";
 
-type EventOf<Type> = Extract<ChildEvent, { type: Type }>;
-
-export const ACTIVITY_KEPT = 30;
 const DIALOGS_KEPT = 5;
 
-export function emptyReport(model: string, status: LaneStatus): TurnReport {
-  const facts = { toolCalls: 0, filesTouched: [], declinedDialogs: [], activity: [] };
-  return { status, finalText: "", model, usageByModel: {}, durationMs: 0, ...facts };
+/** Why a child that has settled has no answer. Asking again may help only if its request itself went well. */
+interface Shortfall {
+  cause: string;
+  mayAskAgain: boolean;
 }
 
-/** Folds a child's events into the facts of its turn. */
+/** Folds a child's events into the facts and the answer of its turn. */
 export class Fold {
+  readonly tools: ToolFacts;
+  shortfall: Shortfall = { cause: "The child ended without an answer.", mayAskAgain: false };
   readonly #facts: TurnReport;
-  readonly #startedAt = Date.now();
-  readonly #running = new Map<string, EventOf<"tool_start">>();
-  readonly #files = new Set<string>();
+  readonly #startedAt = performance.now();
   /** A steered child can finish more than once in a turn. */
   readonly #answers: string[] = [];
+  /** The child has been asked something since its last answer. */
+  #owesAnswer = true;
+  /** A report that came beside the latest tool calls. The last message may only point to it. */
+  #report = "";
   #partial = "";
   #streaming = "";
-  #reply: EventOf<"reply"> | undefined;
-  /** The child had already answered when the warning reached it, so what follows cannot replace that answer. */
+  #question: string | undefined;
+  /** The child had already answered when a warning reached it, so what follows cannot replace that answer. */
   #sealed = false;
 
-  constructor(model: string, usageByModel: Spending = {}) {
+  constructor(model: string, tools: readonly string[], usageByModel: Spending = {}) {
     this.#facts = { ...emptyReport(model, "running"), usageByModel, doing: "starting" };
+    this.tools = new ToolFacts(tools);
+  }
+
+  get answered(): boolean {
+    return this.#sealed || !this.#owesAnswer;
+  }
+
+  get cost(): number {
+    return costOf(this.#facts.usageByModel);
+  }
+
+  /** The child has read a message from its master or a person. An extension's follow-up does not undo an answer. */
+  expectAnswer(): void {
+    this.#owesAnswer = true;
   }
 
   add(event: ChildEvent): void {
     const facts = this.#facts;
-    facts.firstEventMs ??= Date.now() - this.#startedAt;
+    facts.firstEventMs ??= Math.round(performance.now() - this.#startedAt);
     switch (event.type) {
       case "told":
-        this.#sealed ||= event.text === DEADLINE_WARNING && this.answered;
-        this.#reply = undefined;
+        this.#sealed ||= isWarning(event.text) && this.answered;
         facts.doing = "waiting for the model";
         break;
       case "text":
@@ -50,6 +67,9 @@ export class Fold {
       case "doing":
         facts.doing = event.what;
         break;
+      case "asking":
+        this.#question = event.question;
+        break;
       case "reply":
         if (!this.#sealed) this.#addReply(event);
         break;
@@ -57,66 +77,62 @@ export class Fold {
         facts.usageByModel = addSpending(facts.usageByModel, event.model ?? facts.model, event.usage);
         break;
       case "tool_start":
-        this.#startTool(event);
+        this.tools.start(event);
+        facts.doing = String(this.tools.facts.activity.at(-1));
+        break;
+      case "refused":
+        this.tools.refuse(event);
         break;
       case "tool_end":
-        this.#endTool(event);
+        this.tools.end(event);
         break;
       case "declined":
         facts.declinedDialogs = [...facts.declinedDialogs, oneLine(event.question)].slice(0, DIALOGS_KEPT);
     }
   }
 
-  #addReply(reply: EventOf<"reply">): void {
-    this.#reply = reply;
-    this.#facts.model = reply.model;
-    const text = reply.text.trim() || this.#streaming.trim();
-    this.#streaming = "";
-    if (this.answered) this.#answers.push(text);
-    this.#partial = this.answered ? "" : text || this.#partial;
-  }
-
-  #startTool(call: EventOf<"tool_start">): void {
-    const facts = this.#facts;
-    this.#running.set(call.id, call);
-    facts.toolCalls++;
-    facts.doing = describeToolCall(call.name, call.args);
-    facts.activity = [...facts.activity, facts.doing].slice(-ACTIVITY_KEPT);
-    if (isShell(call.name)) facts.lastCommand = oneLine(String(call.args.command));
-  }
-
-  #endTool({ id, failed }: EventOf<"tool_end">): void {
-    const call = this.#running.get(id);
-    this.#running.delete(id);
-    if (!failed && (call?.name === "edit" || call?.name === "write")) this.#files.add(String(call.args.path));
-  }
-
-  /** Call before aborting, because the abort ends the command. */
-  noteRunningCommand(): void {
-    const call = [...this.#running.values()].findLast(({ name }) => isShell(name));
-    if (call) this.#facts.runningCommand = oneLine(String(call.args.command));
-  }
-
-  /** Whether the child's last word is a whole answer. */
-  get answered(): boolean {
-    return this.#sealed || (this.#reply?.stop === "stop" && this.#reply.text.trim() !== "");
-  }
-
-  /** Why a child that settled has no answer. */
-  get shortfall(): string {
-    if (this.#reply?.stop === "error") return `The model request failed: ${providerSentence(this.#reply.error)}`;
-    if (this.#reply?.stop === "length") return "The answer was cut off at the model's output limit.";
-    if (this.#reply?.stop === "aborted") return "The child's request was aborted, and not by the master.";
-    return "The child ended without an answer.";
-  }
-
   progress(): TurnReport {
-    const finalText = [...this.#answers, this.#streaming || this.#partial].filter(Boolean).join("\n\n");
-    return { ...this.#facts, finalText, filesTouched: [...this.#files], durationMs: Date.now() - this.#startedAt };
+    const unfinished = this.answered ? "" : withoutReasoning(this.#streaming) || this.#partial;
+    return {
+      ...this.#facts,
+      ...this.tools.facts,
+      ...(this.#question !== undefined && { doing: this.#question, needsInput: true }),
+      finalText: [...this.#answers, unfinished].filter(Boolean).join("\n\n"),
+      durationMs: Math.round(performance.now() - this.#startedAt),
+    };
   }
 
   report(status: LaneStatus): TurnReport {
-    const { doing: _, ...facts } = this.progress();
+    const { doing: _doing, needsInput: _needsInput, ...facts } = this.progress();
     return { ...facts, status, finalText: facts.finalText.trim() };
   }
+
+  #addReply(reply: EventOf<"reply">): void {
+    const wasCutShort = reply.stop === "error" || reply.stop === "aborted";
+    const said = withoutReasoning(reply.text || (wasCutShort ? this.#streaming : "")).trim();
+    this.#facts.model = reply.model;
+    this.#streaming = "";
+    const reading = readReply(reply);
+    if (typeof reading === "string") {
+      this.#answers.push(...(this.#report.length > reading.length ? [this.#report] : []), reading);
+      this.#owesAnswer = false;
+      this.#report = "";
+      this.#partial = "";
+      return;
+    }
+    this.shortfall = reading;
+    if (reply.hasCalls && said) this.#report = isReport(said) ? said : "";
+    this.#partial = said || this.#partial;
+  }
+}
+
+function readReply({ stop, error, text, hasCalls }: EventOf<"reply">): string | Shortfall {
+  const failure = (cause: string): Shortfall => ({ cause, mayAskAgain: false });
+  if (stop === "error") return failure(`The model request failed: ${providerSentence(error)}`);
+  if (stop === "length") return failure("The answer was cut off at the model's output limit.");
+  if (stop === "aborted") return failure("The child's request was aborted, and not by the master.");
+  // Some servers say "stop" beside tool calls.
+  const reading = hasCalls ? { fault: "it was a tool call" } : readAnswer(text);
+  if ("answer" in reading) return reading.answer;
+  return { cause: `The child's last message was no answer: ${reading.fault}.`, mayAskAgain: true };
 }

@@ -1,16 +1,35 @@
+import { endedReport } from "../contract/lane-result.ts";
 import type { TurnReport } from "../contract/result.ts";
 import type { Spending } from "../contract/usage.ts";
-import { messageOf, oneLine } from "../text/plain.ts";
+import { attempt, within } from "../processes/timing.ts";
+import { messageOf } from "../text/plain.ts";
 import type { Child, ChildEvent } from "./child.ts";
-import { ABORT_GRACE_MS, DEADLINE_WARNING, STARTUP_LIMIT_MS, warningTime, within } from "./deadline.ts";
+import {
+  ABORT_GRACE_MS,
+  answerTime,
+  COST_WARNING,
+  DEADLINE_WARNING,
+  isWarning,
+  STARTUP_LIMIT_MS,
+  TurnClock,
+} from "./deadline.ts";
 import { Fold } from "./fold.ts";
 import { unreadSentence } from "./wording.ts";
+
+/** The spending limit that is nearest, and the share of it that has gone. */
+export interface Cap {
+  share: number;
+  /** Such as "the lane's cost limit of $1.00". */
+  name: string;
+}
 
 export interface TurnPlan {
   /** Absent when a person has started the turn in a pane. */
   task?: string | undefined;
   model: string;
+  tools: readonly string[];
   timeoutSeconds?: number | undefined;
+  capAt?(cost: number): Cap | undefined;
   /** A person sits at this child, so it may wait for them, and an abort that we did not ask for is no failure. */
   attended?: boolean;
   /** Usage from before the turn that no report has carried. */
@@ -19,6 +38,8 @@ export interface TurnPlan {
 
 export interface Turn {
   progress(): TurnReport;
+  /** For what is known of the child outside it, such as a question that waits for the person. */
+  receive(event: ChildEvent): void;
   /** False when the turn is too far gone to read the message. */
   steer(text: string): boolean;
   /** Never rejects. */
@@ -27,17 +48,25 @@ export interface Turn {
 
 type Ending = { kind: "settled" } | { kind: "failed" | "timed_out" | "cancelled"; cause: string };
 
-/** Runs one turn of any child: the deadline, the facts and the outcome. The caller stops the child afterwards. */
+const WARNING_SHARE = 0.8;
+const ASK_AGAIN =
+  "Your last message held no answer. If you need a tool, call it properly. Otherwise give your final answer now, as plain text.";
+
+/** Runs one turn of any child: the deadline, the cost limit, the facts and the outcome. The caller stops the child. */
 export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEvent: (event: ChildEvent) => void): Turn {
-  const fold = new Fold(plan.model, plan.spent);
+  const fold = new Fold(plan.model, plan.tools, plan.spent);
+  const clock = new TurnClock();
+  const timedOut: Ending = { kind: "timed_out", cause: `No final answer within ${plan.timeoutSeconds} s.` };
   // The first ending recorded wins.
   const ended = Promise.withResolvers<Ending>();
   const quiet = Promise.withResolvers<void>();
   /** Pi may compact a long conversation before it takes the task. */
   const stirred = Promise.withResolvers<void>();
+  let deadlineMs = (plan.timeoutSeconds ?? Number.POSITIVE_INFINITY) * 1000;
   let unread: string[] = [];
   let open = true;
   let warned = false;
+  let mayAskAgain = plan.task !== undefined;
   let steering: Promise<unknown> | undefined;
 
   function end(ending: Ending): void {
@@ -51,55 +80,88 @@ export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEve
 
   function steer(text: string): boolean {
     if (!open) return false;
-    if (text !== DEADLINE_WARNING) unread.push(text);
+    if (!isWarning(text)) unread.push(text);
     steering = (steering ?? begun).then(() => child.steer(text));
     return true;
   }
 
-  /** Pi accepts a message just after it has settled, and never reads it. Such a message extends the turn. */
+  function warn(text: string): void {
+    warned ||= !fold.answered && steer(text);
+  }
+
   async function settle(): Promise<void> {
+    // Pi accepts a message just after it has settled, and never reads it. Such a message extends the turn.
     while (open && steering) {
       const sent = steering;
       await sent;
-      const late = (await child.takeUnread()).filter((text) => text !== DEADLINE_WARNING);
+      const late = (await child.takeUnread()).filter((text) => !isWarning(text));
       if (steering === sent) steering = undefined;
       if (open && late.length > 0) return prompt(late.join("\n\n"));
     }
-    end({ kind: "settled" });
+    if (!open || fold.answered || !fold.shortfall.mayAskAgain || !mayAskAgain) return end({ kind: "settled" });
+    mayAskAgain = false;
+    await prompt(ASK_AGAIN);
+  }
+
+  function checkCost(): void {
+    const cap = plan.capAt?.(fold.cost);
+    if (cap && cap.share >= 1) end({ kind: "failed", cause: `It was stopped at ${cap.name}.` });
+    else if (cap && cap.share >= WARNING_SHARE) warn(COST_WARNING);
+  }
+
+  function armBackstop(): void {
+    child.backstop?.arm(clock.isPaused ? undefined : deadlineMs - clock.elapsed + 2 * ABORT_GRACE_MS);
   }
 
   function receive(event: ChildEvent): void {
     fold.add(event);
-    if (event.type === "doing") stirred.resolve();
-    if (event.type === "told") unread = unread.filter((text) => !event.text.includes(text));
-    if (event.type === "failed") end({ kind: "failed", cause: event.cause });
-    if (event.type === "settled" && event.aborted)
-      end(
-        plan.attended
-          ? { kind: "cancelled", cause: "The turn was stopped in the pane, or the pane was closed." }
-          : { kind: "failed", cause: "The child's run was aborted, and not by the master." },
-      );
-    if (event.type === "settled") void settle();
+    switch (event.type) {
+      case "doing":
+        stirred.resolve();
+        break;
+      case "told":
+        if (unread.some((text) => event.text.includes(text))) fold.expectAnswer();
+        unread = unread.filter((text) => !event.text.includes(text));
+        break;
+      case "asking":
+        clock.isPaused = event.question !== undefined;
+        armBackstop();
+        break;
+      case "reply":
+      case "tool_end":
+        checkCost();
+        break;
+      case "failed":
+        end({ kind: "failed", cause: event.cause });
+        break;
+      case "settled":
+        if (event.aborted) end(abortedBySomeoneElse(plan));
+        else void settle();
+    }
     if (!open && (event.type === "settled" || event.type === "failed")) quiet.resolve();
-    onEvent(event);
+    attempt(() => onEvent(event));
   }
 
   async function keepTime(): Promise<void> {
-    const deadlineMs = (plan.timeoutSeconds ?? Number.POSITIVE_INFINITY) * 1000;
-    const startedAt = Date.now();
     const startupMs = Math.min(STARTUP_LIMIT_MS, deadlineMs);
+    if (plan.timeoutSeconds !== undefined) armBackstop();
     if (!plan.attended && !(await within(startupMs, Promise.race([begun, stirred.promise, ended.promise]))))
       return end({ kind: "failed", cause: `The child did not finish starting within ${startupMs / 1000} s.` });
     if (plan.timeoutSeconds === undefined) return;
-    if (await within(startedAt + warningTime(deadlineMs) - Date.now(), ended.promise)) return;
-    warned = !fold.answered && steer(DEADLINE_WARNING);
-    if (await within(startedAt + deadlineMs - Date.now(), ended.promise)) return;
-    end({ kind: "timed_out", cause: `No final answer within ${plan.timeoutSeconds} s.` });
+    const answerMs = answerTime(deadlineMs);
+    if (!(await clock.reaches(deadlineMs - answerMs, ended.promise))) return;
+    if (child.backstop?.hasFired()) return end(timedOut);
+    warn(DEADLINE_WARNING);
+    // The warning comes late if the machine has slept, and the child still gets its time to answer.
+    deadlineMs = clock.elapsed + answerMs;
+    armBackstop();
+    if (await clock.reaches(deadlineMs, ended.promise)) end(timedOut);
   }
 
   async function finish(): Promise<TurnReport> {
-    const ending = await ended.promise;
-    fold.noteRunningCommand();
+    const first = await ended.promise;
+    const ending = first.kind === "failed" && child.backstop?.hasFired() ? timedOut : first;
+    fold.tools.noteUnfinished();
     if (ending.kind !== "settled") {
       // The abort returns when the child is idle, which is at once if it never began.
       await within(ABORT_GRACE_MS, Promise.race([child.abort(), quiet.promise]));
@@ -107,18 +169,28 @@ export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEve
     signal.removeEventListener("abort", cancel);
     unsubscribe();
     if (fold.answered) return { ...fold.report("succeeded"), ...(warned && { hurried: true }) };
-    const { kind, cause } = ending.kind === "settled" ? { kind: "failed" as const, cause: fold.shortfall } : ending;
-    return { ...fold.report(kind), errorMessage: oneLine(cause + unreadSentence(unread.length), 600) };
+    const { kind, cause } = ending.kind === "settled" ? { kind: "failed" as const, ...fold.shortfall } : ending;
+    return endedReport(fold.report(kind), kind, cause + unreadSentence(unread.length));
   }
 
-  const cancel = (): void => end({ kind: "cancelled", cause: cancelReason(signal) });
+  const cancel = (): void => end(endingOf(signal));
   const unsubscribe = child.subscribe(receive);
   signal.addEventListener("abort", cancel);
   if (signal.aborted) cancel();
   const begun = open && plan.task !== undefined ? prompt(plan.task) : Promise.resolve();
   void keepTime();
-  return { progress: () => fold.progress(), steer, done: finish() };
+  return { progress: () => fold.progress(), receive, steer, done: finish() };
 }
 
-export const cancelReason = ({ reason }: AbortSignal): string =>
-  typeof reason === "string" ? reason : "The call was cancelled.";
+function abortedBySomeoneElse({ attended }: TurnPlan): Ending {
+  if (attended) return { kind: "cancelled", cause: "The turn was stopped in the pane, or the pane was closed." };
+  return { kind: "failed", cause: "The child's run was aborted, and not by the master." };
+}
+
+/** A turn that is stopped with a sentence was cancelled. One that is stopped with a `TurnFailure` has failed. */
+export class TurnFailure extends Error {}
+
+export function endingOf({ reason }: AbortSignal): { kind: "failed" | "cancelled"; cause: string } {
+  if (reason instanceof TurnFailure) return { kind: "failed", cause: reason.message };
+  return { kind: "cancelled", cause: typeof reason === "string" ? reason : "The call was cancelled." };
+}

@@ -2,7 +2,9 @@ import { counted, oneLine } from "../text/plain.ts";
 
 /** A tool call as a person would say it: `read src/a.ts`, `bash npm test`. */
 export function describeToolCall(name: string, args: Record<string, unknown>): string {
-  const named = [args.command, args.pattern, args.path].filter((value) => typeof value === "string");
+  const named = [args.command, args.pattern, args.path, args.query, args.url].filter(
+    (value) => typeof value === "string",
+  );
   return oneLine([name, ...named].join(" "), 300);
 }
 

@@ -21,6 +21,7 @@ const LOOKS = {
   queued: { glyph: "○", color: "muted" },
   running: { glyph: "●", color: "accent" },
   succeeded: { glyph: "✓", color: "success" },
+  doubtful: { glyph: "▲", color: "warning" },
   failed: { glyph: "✗", color: "error" },
   timed_out: { glyph: "◷", color: "warning" },
   cancelled: { glyph: "⊘", color: "muted" },
@@ -34,7 +35,7 @@ export type State = keyof typeof LOOKS;
 
 export const statusColor = (state: State): ThemeColor => LOOKS[state].color;
 export const statusGlyph = (theme: Theme, state: State): string => theme.fg(statusColor(state), LOOKS[state].glyph);
-export const statusWord = (state: State): string => state.replace("_", " ");
+export const statusWord = (state: State): string => (state === "doubtful" ? "to check" : state.replace("_", " "));
 
 /** Someone else's text for one row, with enough of it to fill a wide terminal. */
 export const inline = (text: string): string => oneLine(text, 600);

@@ -25,7 +25,7 @@ function assignments(args: unknown): Assignment[] {
     const [id, goal, profile] = [field(lane, "id"), field(lane, "goal"), field(lane, "profile")];
     if (!id && !goal && !profile) return [];
     const follows = (key: string): boolean => field(lane, key).startsWith("dede_");
-    const earlier = follows("resume") ? "resume" : follows("continueFrom") && "continue";
+    const earlier = follows("resume") ? "resume" : (follows("continueFrom") || follows("startFrom")) && "continue";
     const setup = earlier ? [earlier] : [profile || "custom", field(lane, "contextMode") || "auto"];
     return [{ id, goal, setup: setup.join(DOT), status: "queued" as const }];
   });

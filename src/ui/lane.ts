@@ -1,9 +1,8 @@
-import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
-import { visibleWidth } from "@earendil-works/pi-tui";
+import type { Theme } from "@earendil-works/pi-coding-agent";
+import { isDoubtful, lastCheck } from "../contract/lane-result.ts";
 import { isLive, type LaneResult } from "../contract/result.ts";
-import { promptTokens } from "../contract/usage.ts";
-import { formatCost, formatDuration, formatTokens } from "../text/figures.ts";
-import { counted, oneLine, shellWord } from "../text/plain.ts";
+import { changeSize, formatCost, formatDuration } from "../text/figures.ts";
+import { counted, oneLine } from "../text/plain.ts";
 import {
   DOT,
   firstRows,
@@ -19,8 +18,6 @@ import {
   wrapped,
 } from "./blocks.ts";
 
-const LABEL_WIDTH = 9;
-
 export interface Assignment {
   id: string;
   status: State;
@@ -29,8 +26,15 @@ export interface Assignment {
   goal: string;
 }
 
-export function assignmentOf({ id, status, goal, profile, contextMode, continuationIndex }: LaneResult): Assignment {
-  return { id, status, goal, setup: profile + DOT + (continuationIndex ? "continued" : contextMode) };
+export function stateOf(lane: LaneResult): State {
+  if (lane.needsInput) return "needs input";
+  return isDoubtful(lane) ? "doubtful" : lane.status;
+}
+
+export function assignmentOf(lane: LaneResult): Assignment {
+  const { id, goal, profile, contextMode, continuationIndex, startedFrom, worktree } = lane;
+  const start = continuationIndex || startedFrom ? "continued" : worktree ? "worktree" : contextMode;
+  return { id, status: stateOf(lane), goal, setup: profile + DOT + start };
 }
 
 /** The rows that name each lane. A wide terminal gets columns; a narrow one needs that room for the goal. */
@@ -58,13 +62,14 @@ function gist(answer: string): string {
     .replace(/`([^`]+)`|\*\*([^*]+)\*\*/g, "$1$2");
 }
 
-const verdict = ({ status, errorMessage = "" }: LaneResult): string =>
+export const verdict = ({ status, errorMessage = "" }: LaneResult): string =>
   [errorMessage.includes(status) ? "" : statusWord(status), errorMessage].filter(Boolean).join(": ");
 
 /** One row: what the lane is doing, what it answered, or why it did not. */
 export function latest(lane: LaneResult, theme: Theme): string {
   if (lane.status === "succeeded") return gist(lane.finalText);
-  if (lane.status === "running") return inline(lane.doing ?? "running");
+  if (lane.needsInput) return theme.fg("warning", inline(`needs input: ${lane.doing}`));
+  if (lane.status === "running" || (lane.status === "queued" && lane.doing)) return inline(lane.doing ?? "running");
   return theme.fg(statusColor(lane.status), inline(verdict(lane)));
 }
 
@@ -83,9 +88,36 @@ export function progress(lane: LaneResult, theme: Theme, width: number): string 
   return `${theme.fg(color, "━".repeat(filled))}${theme.fg("dim", "┄".repeat(cells - filled))} ${facts}`;
 }
 
-function figures(lane: LaneResult): string[] {
-  const cached = lane.cacheReadRatio === undefined ? "" : `${Math.round(lane.cacheReadRatio * 100)}% cached`;
+export function figures(lane: LaneResult): string[] {
+  const cached = lane.cacheReadRatio ? `${Math.round(lane.cacheReadRatio * 100)}% cached` : "";
   return [formatDuration(lane.durationMs), lane.hurried ? "hurried" : "", formatCost(lane.usage.cost.total), cached];
+}
+
+/** What a writer really did, and what any child was refused. */
+function measured(lane: LaneResult, theme: Theme, width: number): string[] {
+  const { changes, filesTouched, commands, landing, refusedCalls, declinedDialogs } = lane;
+  const shown = [...new Set([lastCheck(commands), ...(commands ?? []).slice(-1).filter(({ ok }) => !ok)])];
+  const checks = shown.flatMap((check) =>
+    check
+      ? theme.fg(check.ok ? "success" : "error", `${oneLine(check.command, Math.max(24, width / 3))}: ${check.outcome}`)
+      : [],
+  );
+  const warnings = [
+    lane.changedAfterLastCommand && "edited after that",
+    checks.length === 0 && changes?.count && "no check run",
+    refusedCalls
+      ? `${counted(refusedCalls, "call")} refused`
+      : declinedDialogs.length > 0 && "a question went unanswered",
+    landing?.keptIn && (landing.applied ? "partly kept in its copy" : `not applied: /dede apply ${lane.id}`),
+    lane.unmeasured && !changes && "shell changes not measured",
+  ];
+  const touched = filesTouched.length > 0 ? counted(filesTouched.length, "file") : changes && "no change";
+  const size = changes?.count ? changeSize(changes) : touched;
+  return [
+    ...(size ? [size] : []),
+    ...checks,
+    ...warnings.flatMap((warning) => (warning ? theme.fg("warning", warning) : [])),
+  ];
 }
 
 /** The collapsed body of a lane that has stopped, or that goes on in the background. */
@@ -95,62 +127,19 @@ export function laneBrief(lane: LaneResult, theme: Theme, width: number): string
     const attach = lane.attachCommand ? wrapped(theme, "accent", lane.attachCommand, width) : [];
     return [...dim([inline(lane.handle ?? ""), lane.runtime, modelName(lane)]), ...attach];
   }
-  const session = lane.sessionId && `session ${inline(lane.sessionId)}`;
-  const facts = dim([...figures(lane), modelName(lane), session]);
+  // The session's id shares this row, and other figures give way to it. Pi takes the start of an id too.
+  const [time = "", hurried = "", cost = "", cached = ""] = figures(lane);
+  const session = inline(lane.sessionId);
+  const choices = [
+    [time, hurried, cost, cached, modelName(lane), session],
+    [time, hurried, cost, modelName(lane), session],
+    [time, cost, session],
+  ];
+  const bill = choices.find((facts) => flowed(facts, width).length === 1) ?? [time, cost, session];
+  const facts = [...flowed(measured(lane, theme, width), width), theme.fg("dim", bill.filter(Boolean).join(DOT))];
   if (lane.status === "succeeded")
     return [...firstRows(wrapped(theme, "text", gist(lane.finalText), width), 2), ...facts];
   // The cause is often at the end of an error, so it may take more than one row.
   const cause = wrapped(theme, statusColor(lane.status), oneLine(verdict(lane), 240), width);
   return [...cause, ...(lane.finalText ? [`so far: ${gist(lane.finalText)}`] : []), ...facts];
-}
-
-function sessionCommand({ runtime, sessionFile, sessionId }: LaneResult): string | undefined {
-  // A pane's session is kept outside the project's list, so its id would not be found.
-  const session = runtime === "pane" ? sessionFile : sessionId;
-  if (!session) return undefined;
-  return `pi --session ${/^[\w./:-]+$/.test(session) ? session : shellWord(session)}`;
-}
-
-/** Everything known about a lane, around its rendered answer. */
-export function laneDetail(lane: LaneResult, theme: Theme, width: number, answer: readonly string[]): string[] {
-  const entry = (label: string, texts: (string | undefined)[], color: ThemeColor = "muted"): string[] => {
-    const rows = texts.flatMap((text) => (text ? wrapped(theme, color, text, width - LABEL_WIDTH) : []));
-    return rows.map((row, index) => theme.fg("dim", padded(index === 0 ? label : "", LABEL_WIDTH)) + row);
-  };
-  // A command or path is for copying, so its label moves out of the way before it is split.
-  const copyable = (label: string, text = ""): string[] =>
-    text && visibleWidth(text) > width - LABEL_WIDTH
-      ? [theme.fg("dim", label), ...wrapped(theme, "accent", text, width)]
-      : entry(label, [text], "accent");
-  const facts = (items: string[]): string[] => flowed(items, width - LABEL_WIDTH);
-  const inherited = lane.inheritedTokens ? `${formatTokens(lane.inheritedTokens)} tokens inherited` : "";
-  const tokens = `${formatTokens(promptTokens(lane.usage))} in, ${formatTokens(lane.usage.output)} out`;
-  const unlisted = lane.toolCalls - lane.activity.length;
-  const live = isLive(lane);
-  const before = [
-    ...entry("model", facts([lane.model, `thinking ${lane.thinking}`])),
-    ...entry("mode", [...facts([lane.contextMode, lane.runtime, inherited]), lane.fallbackReason]),
-    ...entry("tools", [lane.tools.join(", ") || "none"]),
-    ...entry(
-      "notes",
-      [...lane.notes, ...lane.declinedDialogs.map((asked) => `Declined a dialog: ${asked}`)],
-      "warning",
-    ),
-    ...entry("activity", [
-      unlisted > 0 ? `… ${counted(unlisted, "earlier call")}` : "",
-      ...lane.activity.map((call) => `› ${call}`),
-    ]),
-    ...entry("changed", lane.filesTouched),
-  ];
-  const after = [
-    ...entry("outcome", live ? [] : [verdict(lane)], statusColor(lane.status)),
-    ...entry("stopped", [lane.runningCommand], "warning"),
-    ...entry("used", live ? [] : facts([...figures(lane), tokens])),
-    ...entry("handle", [lane.handle ?? lane.resumeHandle ?? lane.continuationHandle]),
-    ...copyable("attach", lane.attachCommand),
-    // A second Pi on a session that is still being written would split it.
-    ...copyable("session", live ? "" : sessionCommand(lane)),
-    ...copyable("saved in", lane.artifactPath),
-  ];
-  return answer.length > 0 ? [...before, "", ...answer, "", ...after] : [...before, ...after];
 }

@@ -18,14 +18,15 @@ import {
   wrapped,
 } from "./blocks.ts";
 import type { RowState } from "./call.ts";
-import { assignmentOf, headings, laneBrief, laneDetail, latest, progress } from "./lane.ts";
+import { assignmentOf, headings, laneBrief, latest, progress, stateOf } from "./lane.ts";
+import { laneDetail } from "./lane-detail.ts";
 import { workflowRows } from "./workflow.ts";
 
 type Output = { content: string | (TextContent | ImageContent)[]; details?: unknown };
 
 const COLLAPSED_TEXT_ROWS = 6;
 const RECENT_CALLS = 4;
-const OUTCOMES = ["succeeded", "failed", "timed_out", "cancelled", "running", "queued"] as const;
+const OUTCOMES = ["succeeded", "doubtful", "failed", "timed_out", "cancelled", "running", "queued"] as const;
 
 function runOf({ details }: Output): RunDetails | undefined {
   const { results } = Object(details);
@@ -39,6 +40,11 @@ const totals = (run: RunDetails, theme: Theme): string =>
 function steeringHint({ results }: RunDetails, theme: Theme): string {
   const [only, other] = results.filter(isLive);
   return theme.fg("dim", `/dede read|send|stop ${only && !other ? oneLine(only.id, 40) : "<id>"}`);
+}
+
+function changesHint({ results }: RunDetails, theme: Theme): string {
+  const [only, other] = results.filter(({ changes }) => changes?.count);
+  return only ? theme.fg("dim", `/dede diff|undo ${other ? "<id>" : oneLine(only.id, 40)}`) : "";
 }
 
 function laneRows(run: RunDetails, view: View, width: number, body: (lane: LaneResult) => string[]): string[] {
@@ -71,12 +77,12 @@ function runningRows(run: RunDetails, view: View, width: number): string[] {
 function resultRows(run: RunDetails, view: View, width: number): string[] {
   const { theme, expanded, keys } = view;
   const counts = OUTCOMES.map((status) => {
-    const { length } = run.results.filter((lane) => lane.status === status);
+    const { length } = run.results.filter((lane) => stateOf(lane) === status);
     return length > 0 ? theme.fg(statusColor(status), `${length} ${statusWord(status)}`) : "";
   });
   const started = run.status === "running";
   const hints = [
-    started ? steeringHint(run, theme) : "",
+    started ? steeringHint(run, theme) : changesHint(run, theme),
     expanded ? "" : keys.keyHint("app.tools.expand", "to expand"),
   ];
   const inner = width - 2;

@@ -3,33 +3,41 @@ import type { Component, TUI } from "@earendil-works/pi-tui";
 import type { ChildRow } from "../contract/child-row.ts";
 import { formatCost, formatDuration } from "../text/figures.ts";
 import { oneLine } from "../text/plain.ts";
-import { clipped, DOT, inline, padded, statusColor, statusGlyph, widest } from "./blocks.ts";
+import { clipped, DOT, inline, padded, statusColor, statusGlyph, statusWord, widest } from "./blocks.ts";
 
 const MAX_ROWS = 6;
 const URGENCY: readonly ChildRow["state"][] = ["needs input", "unknown", "running", "queued", "idle", "closed"];
 
-function widgetRows(children: readonly ChildRow[], theme: Theme, width: number): string[] {
-  const sorted = children.toSorted((one, other) => URGENCY.indexOf(one.state) - URGENCY.indexOf(other.state));
-  const shown = sorted.length > MAX_ROWS ? sorted.slice(0, MAX_ROWS - 1) : sorted;
+/** One aligned row for each child. `among` are the children from which a name must tell it. */
+export function childTable(shown: readonly ChildRow[], theme: Theme, isWide: boolean, among = shown): string[] {
   // Names may repeat between calls, and then only the handle says which child is meant.
-  const isAmbiguous = (child: ChildRow): boolean => children.some((other) => other !== child && other.id === child.id);
-  const table = shown.map((child) => [
-    `${statusGlyph(theme, child.state)} ${theme.bold(oneLine(child.id, 40))}`,
-    theme.fg(statusColor(child.state), child.state),
-    theme.fg("dim", formatDuration(child.durationMs).padStart(5)),
-    theme.fg("dim", formatCost(child.cost)),
-    width >= 100 ? theme.fg("dim", child.runtime) : "",
-    width >= 100 || isAmbiguous(child) ? theme.fg("dim", oneLine(child.handle, 40)) : "",
-    theme.fg("muted", inline(child.doing ?? "")),
-  ]);
-  const columnWidth = (column: number): number => widest(table.map((cells) => cells[column] ?? ""));
-  const rows = table.map((cells) =>
+  const namesakes = Map.groupBy(among, ({ id }) => id);
+  const table = shown.map((child) => {
+    const state = child.isDoubtful && child.state === "succeeded" ? "doubtful" : child.state;
+    return [
+      `${statusGlyph(theme, state)} ${theme.bold(oneLine(child.id, 40))}`,
+      theme.fg(statusColor(state), statusWord(state)),
+      theme.fg("dim", formatDuration(child.durationMs).padStart(5)),
+      theme.fg("dim", formatCost(child.cost)),
+      isWide ? theme.fg("dim", child.runtime) : "",
+      isWide || namesakes.get(child.id)?.length !== 1 ? theme.fg("dim", oneLine(child.handle, 40)) : "",
+      theme.fg("muted", inline(child.doing ?? "")),
+    ];
+  });
+  const widths = (table[0] ?? []).map((_, column) => widest(table.map((cells) => cells[column] ?? "")));
+  return table.map((cells) =>
     cells
-      .map((cell, column) => padded(cell, columnWidth(column)))
+      .map((cell, column) => padded(cell, widths[column] ?? 0))
       .filter(Boolean)
       .join("  ")
       .trimEnd(),
   );
+}
+
+function widgetRows(children: readonly ChildRow[], theme: Theme, width: number): string[] {
+  const sorted = children.toSorted((one, other) => URGENCY.indexOf(one.state) - URGENCY.indexOf(other.state));
+  const shown = sorted.length > MAX_ROWS ? sorted.slice(0, MAX_ROWS - 1) : sorted;
+  const rows = childTable(shown, theme, width >= 100, children);
   const hidden = sorted.length - shown.length;
   return hidden > 0 ? [...rows, theme.fg("dim", `… ${hidden} more${DOT}/dede list`)] : rows;
 }

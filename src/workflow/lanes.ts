@@ -1,53 +1,74 @@
 import type { Call } from "../contract/call.ts";
 import { TEXT_BYTES } from "../contract/limits.ts";
+import { Refusal } from "../contract/refusal.ts";
 import { repairCall } from "../contract/repair.ts";
-import type { LaneResult } from "../contract/result.ts";
+import type { Delegation } from "../delegation/delegation.ts";
 import { dispatch } from "../dispatch/dispatch.ts";
+import type { Dispatched } from "../dispatch/recipient.ts";
 import type { Services } from "../dispatch/services.ts";
-import { messageOf } from "../text/plain.ts";
 import type { AgentRequest, RunAgent } from "./run.ts";
 
 /** A script's prompt is its goal and its context in one. */
 const PROMPT_BYTES = TEXT_BYTES.goal + TEXT_BYTES.sharedContext;
-const SHOWN_EVENTS = ["told", "doing", "tool_start", "usage"];
+const SHOWN_EVENTS = ["told", "doing", "asking", "tool_start", "usage"];
 
+/** A script's options are as untidy as a model's, so they are mended in the same way. */
 function callOf({ prompt, label, runtime, ...options }: AgentRequest): Call {
   const bytes = Buffer.byteLength(prompt);
   if (bytes > PROMPT_BYTES) throw new Error(`the prompt is ${bytes} bytes; the limit is ${PROMPT_BYTES}.`);
-  const lane = { id: label, ...(!options.continueFrom && { contextMode: "isolated" }), ...options, goal: "-" };
-  const call = repairCall({ objective: "-", runtime, agents: [lane] });
-  return { ...call, objective: "", agents: call.agents.map((agent) => ({ ...agent, goal: prompt })) };
+  const lane = {
+    id: label,
+    ...(!options.continueFrom && { contextMode: "isolated" }),
+    ...options,
+    goal: label || "agent",
+  };
+  const { agents, faults, ...call } = repairCall({ runtime, agents: [lane] });
+  if (faults) throw new Error(faults.map((fault) => fault.replace("agents[0].", "")).join(" "));
+  return { ...call, agents: agents.map((agent) => ({ ...agent, goal: prompt })) };
 }
 
-/** Runs a script's agents as lanes. */
-export function agentRunner(services: Services, owner: string, isBackground: boolean): RunAgent {
-  // A run can outlast the master's turn, and its forks repeat the request that started it.
-  const { request: origin } = services.master;
-  return async (request, { signal, onProgress, veto }) => {
-    const call = callOf(request);
-    let view: (() => LaneResult) | undefined;
-    const onEvent = ({ type }: { type: string }): void => {
-      if (view && SHOWN_EVENTS.includes(type)) onProgress(view());
+/** Runs one script's agents as lanes. */
+export class ScriptLanes {
+  readonly handle: string;
+  readonly runAgent: RunAgent;
+  readonly #delegation: Delegation;
+  readonly #lanes: Dispatched[] = [];
+
+  constructor(services: Services, delegation: Delegation, handle: string, isDetached: boolean) {
+    // A run can outlast the master's turn, and its forks repeat the request that started it.
+    const { request: origin } = services.master;
+    this.handle = handle;
+    this.#delegation = delegation;
+    this.runAgent = async (request, { signal, onProgress, veto }) => {
+      let lane: Dispatched | undefined;
+      const onEvent = ({ type }: { type: string }): void => {
+        if (lane && SHOWN_EVENTS.includes(type)) onProgress(lane.view());
+      };
+      try {
+        [lane] = await dispatch(services, callOf(request), {
+          kind: "script",
+          by: "master",
+          owner: handle,
+          isDetached,
+          origin,
+          signal,
+          veto,
+          onEvent,
+        });
+      } catch (error) {
+        // The advice about tool calls would mislead a script's author.
+        throw error instanceof Refusal ? new Error(error.causes) : error;
+      }
+      if (!lane) throw new Error("the agent could not be planned.");
+      this.#lanes.push(lane);
+      onProgress(lane.view());
+      return lane.done;
     };
-    const [lane] = await dispatch(services, call, {
-      owner,
-      by: "master",
-      isScript: true,
-      request: origin,
-      isBackground,
-      signal,
-      veto,
-      onEvent,
-    }).catch((error: unknown) => {
-      // The advice about tool calls would mislead a script's author.
-      const faults = messageOf(error)
-        .match(/^- .*/gm)
-        ?.map((fault) => fault.replace(/^- (agents\[0\]\.|Lane ".*?": )?/, ""));
-      throw new Error(faults?.join(" ") ?? messageOf(error));
-    });
-    if (!lane) throw new Error("the agent could not be planned.");
-    view = lane.view;
-    onProgress(view());
-    return lane.done;
-  };
+  }
+
+  /** Until the run's result has been passed on, its agents' answers are owed, so that a crash loses none. */
+  release(isStored: boolean): void {
+    this.#delegation.spares.forget(this.handle);
+    for (const lane of this.#lanes.splice(0)) lane.release(isStored);
+  }
 }

@@ -1,12 +1,10 @@
 import { WHOLE_SUMMARY } from "../contract/limits.ts";
 import { sumUsage } from "../contract/usage.ts";
 import type { AgentState, WorkflowState } from "../contract/workflow-state.ts";
+import { excerpts, type SaveText } from "../report/excerpts.ts";
 import { formatCost, formatDuration, formatTokens } from "../text/figures.ts";
-import { counted, messageOf, oneLine } from "../text/plain.ts";
+import { counted } from "../text/plain.ts";
 import { quoteWithin, type Room, sizeOf } from "../text/quote.ts";
-
-/** Saves text privately and returns its path. May throw. */
-type SaveText = (text: string) => string;
 
 const SECTION: Room = { bytes: 1500, lines: 20 };
 /** Kept free for a heading and for the line that gives the path. */
@@ -25,23 +23,6 @@ function headline({ status, durationMs, agents, failed, usageByModel, budget }: 
 function section(heading: string, text: string): string[] {
   const { quoted, cut } = quoteWithin(text, SECTION);
   return text === "" ? [] : [heading, cut ? `${quoted}…` : quoted];
-}
-
-function wherePut(whole: string, saveText: SaveText): string {
-  try {
-    return `Cut. The whole text is in ${oneLine(saveText(whole), 1000)}`;
-  } catch (error) {
-    return `Cut, and the whole text could not be saved: ${oneLine(messageOf(error))}`;
-  }
-}
-
-/** Shows as much of each text as its even share of the room holds. */
-function excerpts(texts: string[], room: Room, saveText: SaveText): string[] {
-  const whole = texts.join("\n\n");
-  const together = quoteWithin(whole, room);
-  if (!together.cut) return [together.quoted];
-  const share = { bytes: Math.floor(room.bytes / texts.length) - 1, lines: Math.floor(room.lines / texts.length) };
-  return [...texts.map((text) => quoteWithin(text, share).quoted), wherePut(whole, saveText)];
 }
 
 const caption = ({ label, status, sessionId }: AgentState): string =>

@@ -1,5 +1,4 @@
 import type { ChildRow } from "../contract/child-row.ts";
-import { newId } from "../contract/ids.ts";
 import { isLive } from "../contract/result.ts";
 import { sumUsage } from "../contract/usage.ts";
 import { saveAnswer } from "../storage/answer-file.ts";
@@ -13,13 +12,20 @@ export interface WorkflowOutcome {
 }
 
 const NOT_STARTED: WorkflowState = {
-  ...{ name: "workflow", description: "", status: "running", durationMs: 0 },
-  ...{ phases: [], log: [], agents: [], failed: 0, usageByModel: {} },
+  name: "workflow",
+  description: "",
+  status: "running",
+  durationMs: 0,
+  phases: [],
+  log: [],
+  agents: [],
+  failed: 0,
+  usageByModel: {},
 };
 
 /** One run of a script, as something that can be listed and stopped. */
 export class WorkflowRun {
-  readonly handle = `flow_${newId()}`;
+  readonly handle: string;
   /** Never rejects. */
   readonly done: Promise<WorkflowOutcome>;
   onChange: () => void = () => {};
@@ -28,7 +34,8 @@ export class WorkflowRun {
   #read = (): WorkflowState => NOT_STARTED;
   #summary: string | undefined;
 
-  constructor(job: WorkflowJob, runAgent: RunAgent, signals: AbortSignal[], agentDir: string) {
+  constructor(handle: string, job: WorkflowJob, runAgent: RunAgent, signals: AbortSignal[], agentDir: string) {
+    this.handle = handle;
     const running = runWorkflow(job, runAgent, AbortSignal.any([...signals, this.#stop.signal]), (read) => {
       this.#read = read;
       this.onChange();
@@ -58,9 +65,12 @@ export class WorkflowRun {
     const { name, status, phases, agents, durationMs, usageByModel } = this.state;
     const counts = `${agents.filter((agent) => !isLive(agent)).length} of ${counted(agents.length, "agent")} done`;
     return {
-      ...{ id: oneLine(name, 40), handle: this.handle, runtime: "workflow", durationMs },
-      state: status === "running" ? status : "closed",
-      doing: status === "running" ? [phases.at(-1), counts].filter(Boolean).join(": ") : status,
+      id: oneLine(name, 40),
+      handle: this.handle,
+      runtime: "workflow",
+      durationMs,
+      state: status,
+      ...(status === "running" && { doing: [phases.at(-1), counts].filter(Boolean).join(": ") }),
       cost: sumUsage(Object.values(usageByModel)).cost.total,
     };
   }

@@ -1,83 +1,105 @@
 import { rmSync } from "node:fs";
-import { setTimeout as pause } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { Check } from "typebox/value";
-import { briefOf, secretsOf, writeBrief } from "../../child/brief.ts";
+import type { PaneBrief } from "../../child/pane/brief.ts";
 import { PANE_VARIABLE } from "../../contract/environment.ts";
-import { guardState } from "../../host/extensions.ts";
+import { writes } from "../../contract/identity.ts";
+import type { LaneHeading } from "../../contract/result.ts";
+import { handles, isGuard } from "../../host/extensions.ts";
 import { lazily } from "../../host/lazily.ts";
 import type { Master } from "../../host/master.ts";
-import { livenessOf } from "../../processes/liveness.js";
-import { childEnvironment, commandLine } from "../../runners/command-line.ts";
+import { secretsOf } from "../../lending/requests.ts";
+import type { Launch } from "../../plan/lane-plan.ts";
+import { NO_PROC_VARIABLE, stampOf } from "../../processes/liveness.js";
+import { childEnvironment } from "../../runners/started-child.ts";
+import type { ChildRecord } from "../../storage/child-record.ts";
 import { writeJsonFile } from "../../storage/json-file.ts";
-import type { PaneFile, PaneFolder } from "../../storage/pane-folder.ts";
-import { SHORTEST_SECRET } from "../../text/plain.ts";
+import type { PaneFolder } from "../../storage/pane-folder.ts";
+import { prefixFile } from "../../storage/paths.ts";
+import type { CopyPaths } from "../../work/copy-paths.ts";
+import { siteOf } from "../../work/site.ts";
+import { commandLine, isExplicit } from "./command-line.ts";
+import type { PaneRequest } from "./multiplexers/multiplexer.ts";
 import type { MultiplexerName } from "./multiplexers/choose.ts";
 
 const BOOTSTRAP = fileURLToPath(new URL("../../child/pane/bootstrap.ts", import.meta.url));
 const LAUNCHER = fileURLToPath(new URL("../../child/pane/launcher.js", import.meta.url));
-const CLOSE_STEP_MS = 3000;
+
+export interface Opening {
+  folder: PaneFolder;
+  record: ChildRecord;
+  launch: Launch;
+  heading: LaneHeading;
+  /** Set for a pane that works in a private copy. */
+  paths: CopyPaths | undefined;
+}
+
+/** A guard that a person has switched on or off, such as a plan mode, keeps that in its latest session entry. */
+function guardState({ extensions, session }: Master, { identity }: Launch): PaneBrief["guardState"] {
+  // A mode also steers the model, and a child that cannot write is better off without that.
+  if (!writes(identity) || !extensions.some((each) => isGuard(each) && handles(each, "tool_call"))) return [];
+  const entries = session.sessionManager.getBranch().filter((entry) => entry.type === "custom");
+  return [...new Map(entries.map(({ customType, data }) => [customType, { customType, data }])).values()];
+}
 
 /** Leaves what the launcher needs. From here on the pane counts as open. */
-export function preparePane(master: Master, folder: PaneFolder, { heading, identity, session }: PaneFile): void {
-  writeBrief(folder.path, briefOf(heading.id, identity, guardState(master, identity.tools)));
+export function preparePane(master: Master, { folder, record, launch, heading, paths }: Opening): void {
+  const { identity, copy, seed, session } = record;
+  const guards = master.extensions.filter(isGuard);
+  const brief: PaneBrief = {
+    identity,
+    heading,
+    site: siteOf(master),
+    copy,
+    seed,
+    prefixFile: prefixFile(master.sessionFolder),
+    guards: guards.map((guard) =>
+      paths && guard.sourceInfo.scope === "project" && !isExplicit(guard)
+        ? paths.inCopy(guard.resolvedPath)
+        : guard.resolvedPath,
+    ),
+    guardState: guardState(master, launch),
+    secretNames: Object.keys(launch.settings.env),
+    master: { process: stampOf(process.pid), sessionFile: master.session.sessionFile },
+  };
+  rmSync(folder.startedFile, { force: true });
+  writeJsonFile(folder.briefFile, brief);
   writeJsonFile(folder.launchFile, {
-    argv: commandLine(master, identity, BOOTSTRAP, session.file),
-    cwd: master.cwd,
-    env: childEnvironment(master, identity, { [PANE_VARIABLE]: folder.path, PI_SKIP_VERSION_CHECK: "1" }),
-    secrets: [...secretsOf(identity), master.args.apiKey ?? ""].filter(({ length }) => length >= SHORTEST_SECRET),
+    argv: commandLine(master, launch, BOOTSTRAP, session.file),
+    cwd: paths?.cwd ?? master.cwd,
+    env: childEnvironment(master, launch.settings.env, { [PANE_VARIABLE]: folder.path, PI_SKIP_VERSION_CHECK: "1" }),
+    secrets: secretsOf(launch.settings, master),
   });
 }
 
-/** Opens a prepared pane, and returns its description with the way to reach it. */
+/** Opens a prepared pane, and gives the way to reach it. */
 export async function launchPane(
   master: Master,
-  folder: PaneFolder,
-  pane: PaneFile,
+  { folder, heading }: Opening,
   preferred: MultiplexerName | undefined,
-): Promise<PaneFile> {
+): Promise<Pick<ChildRecord, "address" | "attachCommand">> {
   try {
     const { attachCommand, openPane } = await lazily(() => import("./multiplexers/choose.ts"));
-    const { id: label, handle: token = "" } = pane.heading;
-    // A compiled Pi cannot run a script, so there it takes a Node from PATH.
-    const node = process.versions.bun ? "node" : process.execPath;
-    const address = await openPane(
-      { label, token, cwd: master.cwd, argv: [node, LAUNCHER, folder.path], folder: folder.path },
-      preferred,
-      process.env,
-    );
-    const opened = { ...pane, address, heading: { ...pane.heading, attachCommand: attachCommand(address) } };
-    folder.write(opened);
-    return opened;
+    // With the first of these, Pi's compiled binary runs a script as Bun would.
+    const variables = [
+      ...(process.versions.bun ? ["BUN_BE_BUN=1"] : []),
+      ...(process.env[NO_PROC_VARIABLE] ? [`${NO_PROC_VARIABLE}=1`] : []),
+    ];
+    const start: [string, string, string] = [process.execPath, LAUNCHER, folder.path];
+    const argv = (variables.length > 0 ? ["env", ...variables, ...start] : start) as PaneRequest["argv"];
+    const request = { label: heading.id, token: `${heading.handle}`, cwd: master.cwd, argv, folder: folder.path };
+    const address = await openPane(request, preferred, process.env);
+    return { address, attachCommand: attachCommand(address) };
   } catch (error) {
     rmSync(folder.launchFile, { force: true });
     // The multiplexer may have failed after it started the program.
-    await closePane(folder);
+    await folder.close();
     throw error;
   }
 }
 
 /** False when no terminal could be moved there. */
-export async function showPane({ address }: PaneFile): Promise<boolean> {
+export async function showPane({ address }: ChildRecord): Promise<boolean> {
   const { focusPane, PaneAddress } = await lazily(() => import("./multiplexers/choose.ts"));
   return Check(PaneAddress, address) && focusPane(address, process.env);
-}
-
-/** Ends the pane's Pi, and the pane goes with it. A pane id may be a stranger's by now, so none is ever used. */
-export async function closePane(folder: PaneFolder): Promise<void> {
-  const waitWhile = async (isSo: () => boolean): Promise<void> => {
-    // There is no event for the exit of a process that is not our child.
-    for (const end = Date.now() + CLOSE_STEP_MS; isSo() && Date.now() < end; ) await pause(20);
-  };
-  await waitWhile(() => folder.isStarting());
-  rmSync(folder.launchFile, { force: true });
-  for (const signal of ["SIGTERM", "SIGKILL"] as const) {
-    const ours = folder.processes().filter((stamp) => livenessOf(stamp) === "alive");
-    try {
-      for (const { pid } of ours.slice(signal === "SIGTERM" ? -1 : 0).reverse()) process.kill(pid, signal);
-    } catch {
-      // It has just gone by itself.
-    }
-    await waitWhile(() => folder.liveness() === "alive");
-  }
 }

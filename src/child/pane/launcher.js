@@ -18,8 +18,8 @@ const [program = "", ...args] = argv;
 const pi = spawn(program, args, {
   cwd,
   env: Object.fromEntries([
-    // Herdr would restore a Pi that it knew of as a plain `pi --session`, without its tool limits.
-    ...Object.entries(env).filter(([name]) => !TERMINAL_VARIABLES.test(name) && !name.startsWith("HERDR_")),
+    // The pane's Herdr variables stay out. Herdr would restore a Pi that it knew of without its tool limits.
+    ...Object.entries(env).filter(([name]) => !TERMINAL_VARIABLES.test(name)),
     ...Object.entries(process.env).filter(([name]) => TERMINAL_VARIABLES.test(name)),
   ]),
   stdio: ["inherit", "inherit", "pipe"],
@@ -34,7 +34,7 @@ pi.stderr.setEncoding("utf8").on("data", (text) => {
   stderr = (stderr + text).slice(-8192);
 });
 for (const signal of /** @type {const} */ (["SIGHUP", "SIGTERM"])) process.on(signal, () => pi.kill(signal));
-process.on("SIGINT", () => {});
+for (const signal of /** @type {const} */ (["SIGINT", "SIGTSTP"])) process.on(signal, () => {});
 
 /** @param {string} how */
 function leave(how) {

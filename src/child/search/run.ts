@@ -54,7 +54,7 @@ async function runPipeline(pipeline: Checked[], run: Run): Promise<number> {
   // Each leads a process group, so that what find or xargs has started ends with it.
   const options = { cwd, env: { ...run.env, PWD: cwd }, detached: process.platform !== "win32", windowsHide: true };
   const children: ChildProcess[] = [];
-  const endAll = (): Promise<unknown> => Promise.all(children.map((child) => endProcessTree(child, "outright")));
+  const endAll = (): Promise<unknown> => Promise.all(children.map((child) => endProcessTree(child, false)));
   signal.addEventListener("abort", endAll);
   try {
     // From the last to the first, so that each has its reader.
@@ -74,7 +74,7 @@ async function runPipeline(pipeline: Checked[], run: Run): Promise<number> {
 }
 
 function connect(writer: ChildProcess, call: Checked, reader: ChildProcess | undefined, onData: Run["onData"]): void {
-  const endWriter = (): Promise<void> => endProcessTree(writer, "outright");
+  const endWriter = (): Promise<void> => endProcessTree(writer, false);
   for (const name of ["stdout", "stderr"] as const) {
     const output = writer[name];
     if (call[name] === "dropped") output?.resume();

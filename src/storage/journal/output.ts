@@ -5,9 +5,9 @@ import type { Completion } from "./records.ts";
 
 type Output = NonNullable<Completion["output"]>;
 
-const SNAPSHOT_BYTES = 1024 * 1024;
+const OUTPUT_BYTES = 1024 * 1024;
 
-export const snapshotFile = (folder: string, eventId: string): string => join(folder, "outputs", `${eventId}.md`);
+export const outputFile = (folder: string, eventId: string): string => join(folder, "outputs", `${eventId}.md`);
 const stagingFile = (folder: string): string => join(folder, "output.md");
 const sha256Of = (bytes: Buffer): string => createHash("sha256").update(bytes).digest("hex");
 
@@ -15,7 +15,7 @@ const sha256Of = (bytes: Buffer): string => createHash("sha256").update(bytes).d
 function readBounded(file: string): Buffer {
   const stats = lstatSync(file);
   if (!stats.isFile() || stats.nlink > 1) throw new Error(`${file} is a link, or not a plain file`);
-  if (stats.size > SNAPSHOT_BYTES) throw new Error(`${file} is ${stats.size} bytes; the limit is ${SNAPSHOT_BYTES}`);
+  if (stats.size > OUTPUT_BYTES) throw new Error(`${file} is ${stats.size} bytes; the limit is ${OUTPUT_BYTES}`);
   return readFileSync(file);
 }
 
@@ -36,17 +36,17 @@ export function stagedText(folder: string): string {
   }
 }
 
-/** Stages an answer in `output.md`, and copies it to a file that never changes. */
-export function takeSnapshot(folder: string, eventId: string, answer: string): Output {
-  stage(folder, answer);
-  const bytes = readBounded(stagingFile(folder));
+/** Writes an answer to a file that never changes. */
+export function saveOutput(folder: string, eventId: string, answer: string): Output {
+  const bytes = Buffer.from(answer);
+  if (bytes.length > OUTPUT_BYTES) throw new Error(`the answer is ${bytes.length} bytes; the limit is ${OUTPUT_BYTES}`);
   mkdirSync(join(folder, "outputs"), { recursive: true, mode: 0o700 });
-  writeFileSync(snapshotFile(folder, eventId), bytes, { mode: 0o600, flag: "wx" });
+  writeFileSync(outputFile(folder, eventId), bytes, { mode: 0o600, flag: "wx" });
   return { size: bytes.length, sha256: sha256Of(bytes) };
 }
 
-export function readSnapshot(folder: string, eventId: string, { size, sha256 }: Output): string {
-  const file = snapshotFile(folder, eventId);
+export function readOutput(folder: string, eventId: string, { size, sha256 }: Output): string {
+  const file = outputFile(folder, eventId);
   const bytes = readBounded(file);
   if (bytes.length !== size || sha256Of(bytes) !== sha256) throw new Error(`${file} has changed since it was saved`);
   return bytes.toString();

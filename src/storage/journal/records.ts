@@ -1,6 +1,6 @@
 import { type Static, type TProperties, Type } from "typebox";
 import { choice } from "../../contract/choice.ts";
-import { LaneHeading, TurnReport } from "../../contract/result.ts";
+import { Command, LaneHeading, TurnReport } from "../../contract/result.ts";
 import { Spending } from "../../contract/usage.ts";
 
 export const JOURNAL_FILE = "events.ndjson";
@@ -23,6 +23,8 @@ const record = <Name extends string, Fields extends TProperties>(type: Name, fie
     ...fields,
   });
 
+export const Stamp = Type.Object({ pid: Type.Integer({ minimum: 1 }), started: Type.String() });
+
 const Completion = record("completion", {
   by: Starter,
   heading: LaneHeading,
@@ -31,6 +33,8 @@ const Completion = record("completion", {
   output: Type.Optional(Type.Object({ size: Type.Number(), sha256: Type.String() })),
   outputError: text,
   artifactPath: text,
+  /** Of a writer that was killed: what it began with, and the times between which it was at work. */
+  cutOff: Type.Optional(Type.Object({ before: Type.String(), from: Type.Number(), to: Type.Number() })),
 });
 export type Completion = Static<typeof Completion>;
 
@@ -38,13 +42,22 @@ export const JournalRecord = Type.Union([
   record("tool_activity", {
     activity: text,
     file: text,
+    /** A shell command that has begun, and the latest that have ended. */
+    command: text,
+    commands: Type.Optional(Type.Array(Command)),
+    /** The snapshot of the tree that a writer began with. */
+    before: text,
+    /** What a pane is waiting for, until its next activity. */
+    waiting: text,
     usageByModel: Type.Optional(Spending),
     by: Type.Optional(Starter),
   }),
-  record("turn_started", { by: Starter, heading: LaneHeading }),
+  record("turn_started", { by: Starter, heading: LaneHeading, owner: Type.Optional(Stamp) }),
   /** Without a question, the wait is over. */
   record("needs_input", { question: text }),
   Completion,
+  /** A caller that waited has had the result, so it is not delivered. */
+  record("taken", {}),
   record("process_exited", { cause: Type.String() }),
 ]);
 export type JournalRecord = Static<typeof JournalRecord>;

@@ -1,18 +1,19 @@
 import { statSync } from "node:fs";
 import { basename, join } from "node:path";
-import { laneResult } from "../../contract/lane-result.ts";
-import { isShell } from "../../contract/profiles.ts";
+import { emptyReport, endedReport, isDoubtful, laneResult } from "../../contract/lane-result.ts";
 import type { LaneResult, TurnReport } from "../../contract/result.ts";
-import { sumUsage } from "../../contract/usage.ts";
-import { messageOf, oneLine } from "../../text/plain.ts";
-import { ACTIVITY_KEPT, emptyReport } from "../../turn/fold.ts";
+import { costOf } from "../../contract/usage.ts";
+import { messageOf } from "../../text/plain.ts";
+import { ACTIVITY_KEPT } from "../../turn/tool-facts.ts";
 import type { ChildState } from "../state-file.ts";
-import { readSnapshot, snapshotFile } from "./output.ts";
+import { outputFile, readOutput } from "./output.ts";
 import { readJournal } from "./read.ts";
 import { type Completion, JOURNAL_FILE, type JournalRecord } from "./records.ts";
 
 export interface News {
   completions: Completion[];
+  /** The turns whose caller has had the result. */
+  taken: string[];
   badLines: number;
 }
 
@@ -35,7 +36,7 @@ export class SavedChild {
 
   /** Moves the cursor over whatever is new. */
   catchUp(): News {
-    const news: News = { completions: [], badLines: 0 };
+    const news: News = { completions: [], taken: [], badLines: 0 };
     const size = statSync(this.journal, { throwIfNoEntry: false })?.size ?? 0;
     if (size === this.#sizeRead || size === 0) return news;
     // The file was cut short. Reading it again repeats nothing, because its turns are known by id.
@@ -43,12 +44,14 @@ export class SavedChild {
     const known = new Set(this.state.turns.map(({ turnId }) => turnId));
     this.state.cursor = readJournal(this.journal, this.state.cursor, size, (record, start, end) => {
       if (!record) news.badLines++;
+      else if (record.type === "taken") news.taken.push(record.turnId);
       else if (record.type !== "completion") this.#fold(record, known);
       else if (!known.has(record.turnId)) {
-        const { turnId, heading, report } = record;
-        const cost = sumUsage(Object.values(report.usageByModel)).cost.total;
+        const { turnId, heading, report, ts: endedAt } = record;
+        const { status, durationMs, usageByModel } = report;
+        const outcome = { status, isDoubtful: isDoubtful(report), cost: costOf(usageByModel), durationMs, endedAt };
         known.add(turnId);
-        this.state.turns.push({ turnId, start, end, cost, durationMs: report.durationMs });
+        this.state.turns.push({ turnId, start, end, ...outcome });
         this.state.heading = heading;
         delete this.state.open;
         news.completions.push(record);
@@ -61,39 +64,42 @@ export class SavedChild {
   /** The open turn so far. */
   progress(): TurnReport | undefined {
     const { open, question } = this.state;
-    const doing = question ?? open?.report.activity.at(-1) ?? "working";
+    const doing = question ?? open?.report.doing ?? open?.report.activity.at(-1) ?? "working";
     return open && { ...open.report, doing, durationMs: Math.max(0, Date.now() - open.ts) };
+  }
+
+  /** Throws if the journal has been changed. */
+  completionOf(turnId: string): Completion {
+    const place = this.state.turns.find((turn) => turn.turnId === turnId);
+    let record: JournalRecord | undefined;
+    if (place)
+      readJournal(this.journal, place.start, place.end, (line) => {
+        if (line?.turnId === turnId) record = line;
+      });
+    if (record?.type !== "completion") throw new Error(`${this.journal} no longer holds its record`);
+    return record;
   }
 
   /** A finished turn, with its saved answer. What cannot be read back is reported, never guessed. */
   resultOf(turnId: string): LaneResult | undefined {
-    const place = this.state.turns.find((turn) => turn.turnId === turnId);
-    let record: JournalRecord | undefined;
+    let record: Completion | undefined;
     try {
-      if (place)
-        readJournal(this.journal, place.start, place.end, (line) => {
-          if (line?.turnId === turnId) record = line;
-        });
-      if (record?.type !== "completion") throw new Error(`${this.journal} no longer holds its record`);
+      record = this.completionOf(turnId);
       const { heading, report, output, outputError, artifactPath, eventId } = record;
       if (!output) {
         const notes = [
           ...heading.notes,
-          `No snapshot was saved (${outputError}), so this may be only the start of the answer.`,
+          `It was not saved whole (${outputError}), so this may be only the start of the answer.`,
         ];
         return { ...laneResult({ ...heading, notes }, report), ...(artifactPath && { artifactPath }) };
       }
-      const finalText = readSnapshot(this.folder, eventId, output);
-      return { ...laneResult(heading, { ...report, finalText }), artifactPath: snapshotFile(this.folder, eventId) };
+      const finalText = readOutput(this.folder, eventId, output);
+      return { ...laneResult(heading, { ...report, finalText }), artifactPath: outputFile(this.folder, eventId) };
     } catch (error) {
-      const { heading = this.state.heading, report } = record?.type === "completion" ? record : {};
-      const errorMessage = oneLine(
-        `Its saved answer cannot be read: ${messageOf(error)}. Its session still has it.`,
-        600,
-      );
+      const { heading = this.state.heading, report } = record ?? {};
+      const cause = `Its saved answer cannot be read: ${messageOf(error)}. Its session still has it.`;
       return (
-        heading &&
-        laneResult(heading, { ...(report ?? emptyReport(heading.model, "failed")), status: "failed", errorMessage })
+        heading && laneResult(heading, endedReport(report ?? emptyReport(heading.model, "failed"), "failed", cause))
       );
     }
   }
@@ -101,9 +107,9 @@ export class SavedChild {
   #fold(record: Exclude<JournalRecord, Completion>, known: Set<string>): void {
     const { open } = this.state;
     if (record.type === "turn_started" && !known.has(record.turnId)) {
-      const { turnId, by, ts, heading } = record;
+      const { turnId, by, ts, heading, owner } = record;
       this.state.heading = heading;
-      this.state.open = { turnId, by, ts, report: emptyReport(heading.model, "running") };
+      this.state.open = { turnId, by, ts, report: emptyReport(heading.model, "running"), ...(owner && { owner }) };
       this.exitCause = undefined;
     }
     if (record.type === "process_exited") this.exitCause = record.cause;
@@ -114,10 +120,16 @@ export class SavedChild {
     report.durationMs = Math.max(0, record.ts - open.ts);
     if (record.usageByModel) report.usageByModel = record.usageByModel;
     if (record.file) report.filesTouched.push(record.file);
+    if (record.waiting) report.doing = record.waiting;
+    else delete report.doing;
+    if (record.before) open.before = record.before;
+    if (record.command) Object.assign(report, { lastCommand: record.command, runningCommand: record.command });
+    if (record.commands) {
+      report.commands = record.commands;
+      delete report.runningCommand;
+    }
     if (record.activity === undefined) return;
     report.toolCalls++;
-    const [tool = "", ...command] = record.activity.split(" ");
-    if (isShell(tool)) report.lastCommand = command.join(" ");
     if (report.activity.push(record.activity) > ACTIVITY_KEPT) report.activity.shift();
   }
 }

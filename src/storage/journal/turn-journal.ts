@@ -2,32 +2,28 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { newId } from "../../contract/ids.ts";
 import { LANE_SUMMARY } from "../../contract/limits.ts";
+import { isShell } from "../../contract/profiles.ts";
 import type { LaneHeading, TurnReport } from "../../contract/result.ts";
+import type { Stamp } from "../../processes/liveness.js";
+import { attempt } from "../../processes/timing.ts";
 import { headBytes, messageOf } from "../../text/plain.ts";
 import type { ChildEvent } from "../../turn/child.ts";
 import { saveAnswer } from "../answer-file.ts";
 import { appendRecord } from "./append.js";
-import { clearStaging, stage, takeSnapshot } from "./output.ts";
+import { clearStaging, saveOutput, stage } from "./output.ts";
 import { type Completion, JOURNAL_FILE, JOURNAL_VERSION, type JournalRecord, type Starter } from "./records.ts";
 
 type Body<Record = JournalRecord> = Record extends unknown
   ? Omit<Record, "version" | "eventId" | "turnId" | "ts">
   : never;
 
-function attempt(write: () => void): void {
-  try {
-    write();
-  } catch {
-    // Progress is not worth failing a turn for, and the completion reports a folder that cannot be written.
-  }
-}
-
-/** Writes one turn into a child's journal, from inside a pane or for a background lane. */
+/** Writes one turn into a child's journal. Only the completion may throw: progress is not worth failing a turn for. */
 export class TurnJournal {
   readonly turnId: string;
   by: Starter;
   readonly #folder: string;
   #filesNoted = 0;
+  #commandsNoted: TurnReport["commands"];
 
   constructor(folder: string, turnId: string, by: Starter) {
     this.#folder = folder;
@@ -35,23 +31,40 @@ export class TurnJournal {
     this.by = by;
   }
 
-  start(heading: LaneHeading): void {
+  start(heading: LaneHeading, owner?: Stamp): void {
     attempt(() => {
       mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
       clearStaging(this.#folder);
     });
-    this.#note({ type: "turn_started", by: this.by, heading });
+    this.#note({ type: "turn_started", by: this.by, heading, ...(owner && { owner }) });
   }
 
   /** Keeps what a report would need if this turn's process were killed. */
   see(event: ChildEvent, progress: () => TurnReport): void {
     if (event.type === "reply" && event.text !== "") attempt(() => stage(this.#folder, progress().finalText));
     if (event.type !== "usage" && event.type !== "tool_start" && event.type !== "tool_end") return;
-    const { activity, filesTouched, usageByModel } = progress();
+    const { activity, filesTouched, usageByModel, lastCommand, commands } = progress();
     if (event.type === "usage") this.#note({ type: "tool_activity", usageByModel });
-    if (event.type === "tool_start") this.#note({ type: "tool_activity", activity: String(activity.at(-1)) });
+    if (event.type === "tool_start") {
+      const command = isShell(event.name) ? lastCommand : undefined;
+      this.#note({ type: "tool_activity", activity: String(activity.at(-1)), ...(command && { command }) });
+    }
+    if (commands && commands !== this.#commandsNoted) this.#note({ type: "tool_activity", commands });
+    this.#commandsNoted = commands;
     for (const file of filesTouched.slice(this.#filesNoted)) this.#note({ type: "tool_activity", file });
     this.#filesNoted = filesTouched.length;
+  }
+
+  noteSnapshot(before: string): void {
+    this.#note({ type: "tool_activity", before });
+  }
+
+  noteWait(waiting: string): void {
+    this.#note({ type: "tool_activity", waiting });
+  }
+
+  noteTaken(): void {
+    this.#note({ type: "taken" });
   }
 
   /** The master has steered this turn, so it expects the result even if a person began it. */
@@ -65,12 +78,12 @@ export class TurnJournal {
     this.#note({ type: "needs_input", ...(question !== undefined && { question }) });
   }
 
-  /** The snapshot comes first, so a record never points at nothing. Throws if the record cannot be written. */
-  complete(heading: LaneHeading, report: TurnReport, agentDir: string): void {
+  /** The saved answer comes first, so a record never points at nothing. Throws if the record cannot be written. */
+  complete(heading: LaneHeading, report: TurnReport, agentDir: string, cutOff?: Completion["cutOff"]): void {
     const eventId = newId();
     let saved: Pick<Completion, "report" | "output" | "outputError" | "artifactPath">;
     try {
-      saved = { output: takeSnapshot(this.#folder, eventId, report.finalText), report: { ...report, finalText: "" } };
+      saved = { output: saveOutput(this.#folder, eventId, report.finalText), report: { ...report, finalText: "" } };
     } catch (error) {
       saved = {
         outputError: messageOf(error),
@@ -82,7 +95,7 @@ export class TurnJournal {
         // The child's session still holds the whole answer.
       }
     }
-    this.#append({ type: "completion", by: this.by, heading, ...saved }, eventId);
+    this.#append({ type: "completion", by: this.by, heading, ...saved, ...(cutOff && { cutOff }) }, eventId);
   }
 
   #append(body: Body, eventId: string): void {

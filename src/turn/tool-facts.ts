@@ -1,0 +1,91 @@
+import { lastCheck } from "../contract/lane-result.ts";
+import { isFileWriter, isShell } from "../contract/profiles.ts";
+import type { Command, TurnReport } from "../contract/result.ts";
+import { oneLine } from "../text/plain.ts";
+import type { EventOf } from "./child.ts";
+import { describeToolCall } from "./wording.ts";
+
+export const ACTIVITY_KEPT = 30;
+const COMMANDS_KEPT = 4;
+const REFUSALS_KEPT = 3;
+
+type Facts = Pick<
+  TurnReport,
+  | "toolCalls"
+  | "activity"
+  | "filesTouched"
+  | "lastCommand"
+  | "runningCommand"
+  | "commands"
+  | "changedAfterLastCommand"
+  | "refusedCalls"
+  | "refusals"
+>;
+
+/** The latest few. The last check stays among them, however many times the child has looked around since. */
+export function withCommand(commands: readonly Command[], command: Command): Command[] {
+  const all = [...commands, command];
+  return all.filter((each, index) => index >= all.length - COMMANDS_KEPT || each === lastCheck(all));
+}
+
+/** What a turn's tool calls did, from their events. */
+export class ToolFacts {
+  readonly facts: Facts = { toolCalls: 0, activity: [], filesTouched: [] };
+  readonly #tools: readonly string[];
+  readonly #running = new Map<string, EventOf<"tool_start"> & { isRefused?: boolean }>();
+  readonly #files = new Set<string>();
+
+  /** `tools` leaves out the shell-free search, whose commands are no checks. */
+  constructor(tools: readonly string[]) {
+    this.#tools = tools;
+  }
+
+  start(call: EventOf<"tool_start">): void {
+    const { facts } = this;
+    this.#running.set(call.id, { ...call });
+    facts.toolCalls++;
+    facts.activity = [...facts.activity, describeToolCall(call.name, call.args)].slice(-ACTIVITY_KEPT);
+    if (isShell(call.name)) facts.lastCommand = oneLine(String(call.args.command));
+  }
+
+  refuse({ id, why }: EventOf<"refused">): void {
+    const { facts } = this;
+    const call = this.#running.get(id);
+    if (!call || call.isRefused) return;
+    call.isRefused = true;
+    facts.refusedCalls = (facts.refusedCalls ?? 0) + 1;
+    const refusal = `${oneLine(describeToolCall(call.name, call.args), 80)}: ${oneLine(why, 100)}`;
+    facts.refusals = [...(facts.refusals ?? []), refusal].slice(-REFUSALS_KEPT);
+  }
+
+  end({ id, failed, outcome }: EventOf<"tool_end">): void {
+    const { facts } = this;
+    const call = this.#running.get(id);
+    this.#running.delete(id);
+    if (!call) return;
+    if (isFileWriter(call.name) && !failed) {
+      if (!this.#files.has(String(call.args.path))) facts.filesTouched = [...this.#files.add(String(call.args.path))];
+      if (facts.commands) facts.changedAfterLastCommand = true;
+    }
+    const said = call.isRefused ? "refused" : (outcome ?? (failed ? "failed" : "exit 0"));
+    this.#addCommand(call, said, said === "exit 0");
+  }
+
+  /** Call before aborting, because the abort ends the command. */
+  noteUnfinished(): void {
+    for (const call of this.#running.values()) {
+      if (!isShell(call.name)) continue;
+      this.facts.runningCommand = oneLine(String(call.args.command));
+      this.#addCommand(call, "unfinished", false);
+      this.#running.delete(call.id);
+    }
+  }
+
+  #addCommand({ name, args }: EventOf<"tool_start">, outcome: string, ok: boolean): void {
+    if (!isShell(name) || !this.#tools.includes(name)) return;
+    const { facts } = this;
+    const command = { command: oneLine(String(args.command)), outcome, ok };
+    facts.commands = withCommand(facts.commands ?? [], command);
+    if (lastCheck(facts.commands) === command) delete facts.changedAfterLastCommand;
+  }
+}
