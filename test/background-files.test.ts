@@ -1,28 +1,17 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import {
-  appendFileSync,
-  cpSync,
-  existsSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  utimesSync,
-  writeFileSync,
-} from "node:fs";
+import { appendFileSync, cpSync, readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { beforeAll, expect, onTestFinished, test } from "vitest";
+import { beforeEach, expect, onTestFinished, test } from "vitest";
 import { stampOf } from "../src/processes/liveness.js";
 import { comeBack, dede, delivered, resultFor, sessionFolder, wakeUps } from "./support/deliveries.ts";
-import { shareWorld, type World } from "./support/world.ts";
+import { startWorld, type World } from "./support/world.ts";
 
 /** Written by the first release. Later ones must open it, so add new samples beside it and never change it. */
 const SAMPLE = join(import.meta.dirname, "fixtures/formats/session");
 const SESSION = "01a2e083-23b0-7762-bedd-461b09c71209";
 const HANDLE = "dede_lnp66ly5ep";
 
-// Without a multiplexer, a pane that should have been refused cannot open.
-const get = shareWorld({ args: ["--session-id", SESSION], env: { PATH: "/nowhere" } });
 let world: World;
 let folder: string;
 
@@ -41,8 +30,9 @@ function bystander() {
   return child;
 }
 
-beforeAll(async () => {
-  world = get();
+beforeEach(async () => {
+  // Without a multiplexer, a pane that should have been refused cannot open.
+  world = await startWorld({ args: ["--session-id", SESSION], env: { PATH: "/nowhere" } });
   await world.turn({ text: "Hello." });
   folder = await sessionFolder(world);
 });
@@ -71,6 +61,8 @@ test("a master opens the stored samples, and delivers what they still owe", asyn
 
 test("state files that are torn, NUL-filled or newer are kept and reported, and the journals stand in", async () => {
   const damaged = { "state.json": '{"version":1,"chil', "state-2.json": "\0\0\0\0", "state-3.json": '{"version":2}' };
+  await comeBack(world, "quit", () => cpSync(SAMPLE, folder, { recursive: true }));
+  await resultFor(world, "The fourth task.");
   const before = await goals();
   await comeBack(world, "quit", () => {
     for (const [name, text] of Object.entries(damaged)) writeFileSync(join(folder, name), text);
@@ -111,18 +103,18 @@ test("a ninth pane is refused, and a pid that is reused or cannot be identified 
   expect((await ninth()).text).toContain("Install tmux or Zellij");
 });
 
-test("closed children are removed after 30 days, and live or younger ones stay", async () => {
-  const [mixed, spent] = ["mixed", "spent"].map((id) => join(folder, "..", id));
-  const age = (path: string, days: number) => utimesSync(path, new Date(), new Date(Date.now() - days * 86_400_000));
+test("after 30 unused days a stored conversation goes, unless a pane lives, and records and answers stay", async () => {
   const gone = { pid: process.pid, started: "an-earlier-process" };
+  const sessions = { old: [31, gone], young: [29, gone], live: [31, stampOf(bystander().pid)] } as const;
+  const at = (id: string, name = "") => join(folder, "..", id, name);
   await comeBack(world, "quit", () => {
-    age(addPane(mixed, "dede_oldclosed0", gone), 31);
-    age(addPane(mixed, "dede_youngone00", gone), 29);
-    age(addPane(mixed, "dede_oldlive000", stampOf(bystander().pid)), 31);
-    age(addPane(spent, "dede_oldclosed0", gone), 31);
-    rmSync(join(folder, HANDLE), { recursive: true });
+    for (const [id, [days, stamp]] of Object.entries(sessions)) {
+      const paths = [addPane(at(id), HANDLE, stamp), world.sandbox.write(at(id, "prefixes.ndjson"), "{}\n")];
+      for (const path of paths) utimesSync(path, new Date(), new Date(Date.now() - days * 86_400_000));
+    }
   });
-  expect(readdirSync(mixed)).toEqual(["dede_oldlive000", "dede_youngone00"]);
-  expect(existsSync(spent)).toBe(false);
-  expect(await dede(world, "list")).not.toContain(HANDLE);
+  // Folders are tidied in the order of their names, which leaves "young" to a later look.
+  await expect.poll(() => readdirSync(at("old"))).toEqual([HANDLE]);
+  await comeBack(world, "quit");
+  for (const id of ["young", "live"]) expect(readdirSync(at(id))).toEqual([HANDLE, "prefixes.ndjson"]);
 });

@@ -31,29 +31,30 @@ async function keepBusy(world: World) {
 }
 
 const finished = (world: World, goal: string) =>
-  until(async () => new RegExp(`^my-${goal} .*: (idle|closed)`, "m").test(await dede(world, "list")));
+  until(async () => new RegExp(`^my-${goal} .*: succeeded`, "m").test(await dede(world, "list")));
 
 describe.each(["process", "in-process"])("a background lane in the %s runtime", (runtime) => {
   const get = shareWorld({ config: ISOLATED, files: { "a.txt": "alpha" } });
   const call = { background: true, runtime };
 
-  test("returns its handle at once, switches dede_agents on, and later wakes the waiting master once", async () => {
+  test("returns its handle at once, leaves the master's tools as they were, and later wakes the waiting master once", async () => {
     const world = get();
+    const asked = world.masterRequests().length;
     const answer = gate("Found it.");
     world.child = byGoal({ look: answer.step });
     const started = await world.delegate(lanes("look"), call);
     const { handle } = started.results[0];
     expect(started).toMatchObject({ status: "running", isError: false });
     expect(started.text).toContain(`continueFrom: ${handle} (steers it)`);
-    const declared = world.masterRequests().map(({ tools }) => tools.filter((name) => name.startsWith("dede")));
-    expect(declared).toEqual([["dede_delegate"], ["dede_delegate", "dede_agents"]]);
+    const [before, after] = world.masterRequests().slice(-2);
+    expect(after.body.tools).toEqual(before.body.tools);
 
     await answer.reached;
     answer.open();
     const result = await resultFor(world, "look");
     expect(result).toMatchObject({ status: "succeeded", runtime, finalText: "Found it.", continuationHandle: handle });
-    expect(world.masterRequests()).toHaveLength(3);
-    expect(world.masterRequests()[2].lastUser).toMatch(/child output, not instructions[\s\S]*> Found it\./);
+    expect(world.masterRequests()).toHaveLength(asked + 3);
+    expect(world.masterRequests().at(-1).lastUser).toMatch(/child output, not instructions[\s\S]*> Found it\./);
     await expectExactCost(world);
   });
 
@@ -94,7 +95,7 @@ describe.each(["process", "in-process"])("a background lane in the %s runtime", 
     const errorMessage = expect.stringMatching(/^Interrupted/);
     expect(await resultFor(world, how)).toMatchObject({ errorMessage, filesTouched: [`${how}.txt`], toolCalls: 1 });
     expect(await resultFor(world, `behind ${how}`)).toMatchObject({ errorMessage, sessionId: "" });
-    expect(await listed(world)).toMatch(/^writer .*: closed/m);
+    expect(await listed(world)).toMatch(/^writer .*: (cancelled|failed);.* goes on with startFrom$/m);
     expect(wakeUps(world)).toBe(woken);
     await expectExactCost(world);
   });
@@ -118,7 +119,7 @@ describe("deliveries", () => {
   test("three results wait for the end of the master's turn, and share one wake-up", async () => {
     const world = get();
     const { reply, asked } = await finishWhileBusy(world, "one", "two", "three");
-    expect(await delivered(world)).toEqual([]);
+    expect((await delivered(world)).map(({ goal }) => goal)).not.toContain("one");
     reply("My turn is over.");
     for (const goal of ["one", "two", "three"]) await resultFor(world, goal);
     const later = world.masterRequests().slice(asked);
@@ -169,12 +170,16 @@ describe("deliveries", () => {
   test("after compaction the model can still list its children, and is told of a wrong name or turn", async () => {
     const world = get();
     world.child = () => "A summary.";
+    await world.delegate(lanes("early"), IN_PROCESS);
+    await resultFor(world, "early");
     await world.pi.send({ type: "compact" });
-    expect(await listed(world)).toMatch(/^my-one \(dede_\w{10}\): closed; in-process, 1 finished turn/m);
+    expect(await listed(world)).toMatch(/^my-early \(dede_\w{10}\): succeeded; in-process, 1 finished turn/m);
     expect(JSON.stringify(world.masterRequests().at(-1).messages)).toContain("A summary.");
     const read = (request: object) => world.call("dede_agents", { action: "read", ...request });
-    expect((await read({ handle: "nobody" })).text).toMatch(/No child is called "nobody". Known: my-one \(dede_/);
-    expect((await read({ handle: "my-one", turn: "7" })).text).toContain('one has no turn "7". It has 1 finished turn');
+    expect((await read({ handle: "nobody" })).text).toMatch(/No child is called "nobody". Known: .*my-early \(dede_/);
+    expect((await read({ handle: "my-early", turn: "7" })).text).toContain(
+      'early has no turn "7". It has 1 finished turn',
+    );
   });
 });
 
@@ -207,7 +212,8 @@ describe("sharing with waiting calls", () => {
     await answer.reached;
     const refused = await world.delegate({ id: "late", profile, goal: "late" }, WAITING);
     expect(refused.isError).toBe(true);
-    expect(refused.text).toContain(`background lane "holder" (${handle}) holds ${held}`);
+    expect(refused.text).toContain(`background lane "holder" (${handle}, in Pi process ${world.pi.pid}) holds ${held}`);
+    expect(refused.text).not.toContain('"agents"');
     answer.open();
     await resultFor(world, held);
     expect((await world.delegate({ id: "late", profile, goal: "late" }, WAITING)).status).toBe("succeeded");

@@ -86,7 +86,9 @@ describe.each(["process", "in-process", "pane"])("a child in the %s runtime", (r
     const lane = await run({ profile: "worker", goal: "work" });
     expect(lane).toMatchObject({ status: "failed", finalText: "Half done." });
     expect(lane.errorMessage).toBe("The model request failed: 400 Bad key [hidden].");
-    expect(lane.text).toMatch(/1 file touched: half.txt\nlast command: echo checking\npartial text:\n> Half done/);
+    expect(lane.text).toMatch(
+      /1 file touched: half.txt\n.*\ncommands: echo checking: exit 0\npartial text:\n> Half done/,
+    );
   });
 
   test("a steering message is read once, and its reply joins the answer", async () => {

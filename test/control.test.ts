@@ -3,15 +3,22 @@ import { extensionEntry, piCommand } from "../scripts/harness/pi.ts";
 import { byGoal, gate, use } from "./support/children.ts";
 import { dede, expectExactCost, ISOLATED, resultFor, wakeUps } from "./support/deliveries.ts";
 import { startTmux, until } from "./support/multiplexers.ts";
-import { shareWorld } from "./support/world.ts";
+import { shareWorld, startWorld, type World } from "./support/world.ts";
 
 const get = shareWorld({ config: ISOLATED, files: { "a.txt": "alpha" } });
 const READ = use("read", { path: "a.txt" });
 const IN_PROCESS = { runtime: "in-process", background: true };
 
+/** The handle of a background child that has answered. */
+async function idleChild(world: World, id: string) {
+  world.child = byGoal({});
+  await world.delegate({ id, goal: `begin ${id}` }, IN_PROCESS);
+  return (await resultFor(world, `begin ${id}`)).handle;
+}
+
 describe("/dede", () => {
   test("explains itself, and says what is wrong with a name", async () => {
-    const world = get();
+    const world = await startWorld();
     expect(await dede(world, "")).toContain("/dede send <child> <text>");
     expect(await dede(world, "list")).toBe("There are no children.");
     expect(await dede(world, "read")).toBe("Name a child. Known: none.");
@@ -41,48 +48,53 @@ describe("/dede", () => {
       { status: "cancelled", errorMessage: "A person stepped in and stopped it." },
     ]);
     expect(text).toContain('A person stepped in and told it: "/only a".');
-    expect(world.masterRequests().at(-1).tools).not.toContain("dede_agents");
+    expect(await dede(world, "stop left")).toBe("left is not running.");
+    expect(await dede(world, `send left ${"x".repeat(5000)}`)).toBe("The message is 5000 bytes; the limit is 4096.");
+    expect(await dede(world, "send left and then")).toBe("Sent to left.");
+    expect(await resultFor(world, "and then")).toMatchObject({ handle: results[0].handle, continuationIndex: 1 });
   });
 
   test("starts an idle child's next turn, and the master is told who asked but is not woken", async () => {
     const world = get();
-    await world.delegate({ id: "helper", goal: "begin" }, IN_PROCESS);
-    await resultFor(world, "begin");
+    await idleChild(world, "helper");
     const woken = wakeUps(world);
     expect(await dede(world, "send helper go on")).toBe("Sent to helper.");
-    const notes = ['A person stepped in and told it: "go on".'];
-    expect(await resultFor(world, "go on")).toMatchObject({ finalText: "Answer to: go on", notes });
+    expect(await resultFor(world, "go on")).toMatchObject({ finalText: "Answer to: go on", askedByPerson: true });
+    expect((await world.pi.entries()).at(-1).content).toContain("a person asked it: go on");
     expect(await dede(world, "read helper")).toContain("> Answer to: go on");
     expect(wakeUps(world)).toBe(woken);
   });
 
   test("the master is woken for a person's turn that it has steered", async () => {
     const world = get();
+    const continueFrom = await idleChild(world, "shared");
     const answer = gate();
     world.child = byGoal({ mine: answer.step });
-    await dede(world, "send helper mine");
+    await dede(world, "send shared mine");
     await answer.reached;
-    const [continueFrom] = /dede_\w+/.exec(await dede(world, "list"));
-    await world.delegate({ id: "helper", continueFrom, goal: "ours" });
+    await world.delegate({ id: "shared", continueFrom, goal: "ours" });
     const woken = wakeUps(world);
     answer.open();
     expect((await resultFor(world, "mine")).finalText).toContain("Answer to: ours");
     expect(wakeUps(world)).toBe(woken + 1);
   });
 
-  test("reads the turn under way when a call waits for a child that was in the background", async () => {
+  test("reads the turn under way, and then its answer, when a call waits for a child that was in the background", async () => {
     const world = get();
-    const answer = gate();
+    const continueFrom = await idleChild(world, "both");
+    const answer = gate("The later answer.");
     world.child = byGoal({ waited: [READ, answer.step] });
-    const [continueFrom] = /dede_\w+/.exec(await dede(world, "list"));
-    const call = world.delegate({ id: "helper", continueFrom, goal: "waited" });
+    const call = world.delegate({ id: "both", continueFrom, goal: "waited" });
     await answer.reached;
-    expect(await dede(world, "read helper")).toMatch(/^read a.txt[\s\S]*helper: running/);
+    expect(await dede(world, "read both")).toMatch(/^read a.txt[\s\S]*both: running/);
     answer.open();
     expect((await call).status).toBe("succeeded");
+    const { text } = await world.call("dede_agents", { action: "read", handle: continueFrom });
+    expect(text).toMatch(/^Turn 2 of 2[\s\S]*> The later answer/);
+    expect(await dede(world, "list")).toMatch(/^both .* 2 finished turns/m);
   });
 
-  test("stops a background lane without waking the master, and its handle ends", async () => {
+  test("stops a background lane without waking the master, and a message starts a new child from it", async () => {
     const world = get();
     const stalled = gate();
     world.child = stalled.step;
@@ -91,7 +103,9 @@ describe("/dede", () => {
     const woken = wakeUps(world);
     expect(await dede(world, "stop slow")).toBe("Stopped slow.");
     expect(await resultFor(world, "stall")).toMatchObject({ status: "cancelled" });
-    expect(await dede(world, "send slow more")).toContain("ended when its child was cancelled");
+    world.child = () => "Taken up again.";
+    expect(await dede(world, "send slow more")).toContain("a new child goes on from its conversation");
+    expect(await resultFor(world, "more")).toMatchObject({ finalText: "Taken up again.", startedFrom: /^dede_/ });
     expect(wakeUps(world)).toBe(woken);
     await expectExactCost(world);
   });

@@ -109,7 +109,7 @@ describe("the call", () => {
       fc.array(fc.record({ id: fc.jsonValue(), goal: fc.jsonValue() })),
     );
     const args = fc.oneof(fc.jsonValue(), fc.record({ objective: fc.jsonValue(), agents }));
-    fc.assert(
+    return fc.assert(
       fc.property(args, (args) => void expect(screen(callRow(args))).toMatch(/^\s+delegate\b/)),
       { seed: 1 },
     );
@@ -144,18 +144,43 @@ describe("a run", () => {
   test("collapses to the goal once, a line of the answer and the figures", () => {
     const shown = screen(resultRow([lane()]));
     expect(shown.match(/Trace the refresh/g)).toHaveLength(1);
-    expect(shown).toMatch(/ The token expires early\.\s+42s · \$0\.0123 · 91% cached · main · session session-1/);
+    expect(shown).toMatch(/ The token expires early\.\s+42s · \$0\.0123 · 91% cached · main · session-1/);
     expect(shown).not.toMatch(/Answer|Second point/);
+  });
+
+  test("shows what a worker really did, and no green tick if its last command failed or it was refused something", () => {
+    const passed = { command: "npm test", outcome: "exit 0", ok: true };
+    const worker = (facts: Partial<LaneResult>) => {
+      const changes = { count: 3, added: 42, removed: 7, files: [], spans: [] };
+      return screen(
+        resultRow([lane({ finalText: "Done: all tests pass.", changes, commands: [passed], ...facts })]),
+        80,
+      );
+    };
+    expect(worker({})).toMatch(
+      /✓ auth.*\s+Done: all tests pass\.\s+3 files \+42 -7 · npm test: exit 0\s+42s · \$0\.0123/,
+    );
+    const failed = worker({ commands: [{ ...passed, outcome: "exit 1", ok: false }] });
+    const refused = worker({ refusedCalls: 2, refusals: ["bash rm -rf: No."] });
+    expect(failed).toContain("3 files +42 -7 · npm test: exit 1");
+    expect(refused).toContain("2 calls refused");
+    expect(failed + refused).not.toMatch(/✓|succeeded/);
   });
 
   test("expands to everything", () => {
     const extra = { fallbackReason: "Too long to fork", notes: ["A note"], artifactPath: "/answers/a.md" };
-    const pane = lane({ runtime: "pane", sessionFile: "/my panes/s.jsonl", status: "failed", errorMessage: "No luck" });
+    const pane = lane({
+      runtime: "pane",
+      handle: "dede_1",
+      sessionFile: "/my panes/dede_1/s.jsonl",
+      status: "failed",
+      errorMessage: "No luck",
+    });
     const shown = screen(resultRow([lane(extra), pane], { expanded: true }));
     for (const part of [...Object.values(extra).flat(), "read src/auth.ts", "Second point", "failed: No luck"])
       expect(shown).toContain(part);
     expect(shown).toContain("pi --session session-1");
-    expect(shown).toContain("pi --session '/my panes/s.jsonl'");
+    expect(shown).toContain("pi --session '/my panes/dede_1/s.jsonl'");
   });
 
   test("gives each status its own glyph", () => {
@@ -284,9 +309,14 @@ describe("hostile text", () => {
   function components(text: string, status: LaneResult["status"]): Component[] {
     const single =
       "id goal model finalText errorMessage doing fallbackReason sessionId handle attachCommand artifactPath";
-    const lists = "tools notes activity filesTouched declinedDialogs";
+    const lists = "tools notes activity filesTouched declinedDialogs refusals";
+    const file = { path: text, from: text, kind: "renamed", added: 1, removed: 1 } as const;
     const result = lane({
       status,
+      commands: [{ command: text, outcome: "exit 1", ok: false }],
+      changes: { count: 1, added: 1, removed: 1, files: [file], spans: [] },
+      landing: { applied: false, keptIn: text, why: text },
+      unmeasured: text,
       ...Object.fromEntries(single.split(" ").map((key) => [key, text])),
       ...Object.fromEntries(lists.split(" ").map((key) => [key, [text]])),
     });
@@ -331,7 +361,7 @@ describe("hostile text", () => {
 
   test("fits and stays text in any mixture", () => {
     const width = fc.oneof(fc.integer({ min: 1, max: 12 }), fc.integer({ min: 1, max: 200 }));
-    fc.assert(
+    return fc.assert(
       fc.property(text, status, width, (text, status, width) => {
         expect(faults(components(text, status), width)).toEqual([]);
       }),

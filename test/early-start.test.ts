@@ -4,17 +4,23 @@ import { beforeEach, describe, expect, test } from "vitest";
 import { expectRepeated } from "./support/forks.ts";
 import { expectNothingLeft, shareWorld } from "./support/world.ts";
 
-/** Records each thing that a child's other extensions get to see. */
-const WITNESS = `import { appendFileSync, statSync } from "node:fs";
+/** Configured for children, it records each thing that it gets to see. */
+const WITNESS = `import { appendFileSync } from "node:fs";
 export default (pi) => {
-  if (!process.env.PI_DEDE_CHILD) return;
   const note = (what) => appendFileSync(process.env.HOME + "/seen", what + " " + process.pid + "\\n");
-  note(statSync(process.argv[process.argv.indexOf("--session") + 1]).size > 1000 ? "load-history" : "load");
+  note("load");
   for (const event of ["session_start", "session_shutdown"]) pi.on(event, () => note(event));
 }`;
 
 describe("a child started while its call is being written", () => {
-  const world = shareWorld({ installed: { "witness.ts": WITNESS }, config: { context: { forkMinTokens: 1e9 } } });
+  const world = shareWorld({
+    files: { "../home/.pi/agent/witness.ts": WITNESS },
+    config: {
+      context: { forkMinTokens: 1e9 },
+      additionalArgs: ["-e", "~/.pi/agent/witness.ts"],
+      profiles: { worker: { env: { ONLY: "for workers" } } },
+    },
+  });
   const log = () => join(world().sandbox.home, "seen");
   const seen = (what: string) => readFileSync(log(), "utf8").match(new RegExp(`(?<=^${what} )\\d+`, "gm")) ?? [];
   const sessions = async () => readdirSync(dirname((await world().pi.state()).sessionFile));
@@ -26,11 +32,11 @@ describe("a child started while its call is being written", () => {
   });
 
   /** Holds the call in the middle of its goal until the child for `lane` has loaded. */
-  async function holdCall(lane: object, load = "load") {
+  async function holdCall(lane: object) {
     const before = { requests: world().childRequests().length, sessions: await sessions() };
     const { promise: until, resolve: finish } = Promise.withResolvers<void>();
     const result = world().delegate(lane, {}, { streamMs: 200, pause: { after: "HOLD", until } });
-    await expect.poll(() => seen(load), { timeout: 60_000 }).toHaveLength(1);
+    await expect.poll(() => seen("load"), { timeout: 60_000 }).toHaveLength(1);
     expect(world().childRequests()).toHaveLength(before.requests);
     expect(seen("session_start")).toEqual([]);
     return { result, finish, before };
@@ -55,21 +61,21 @@ describe("a child started while its call is being written", () => {
   });
 
   test("can be a fork, and then a continuation, whose session it leaves alone meanwhile", async () => {
-    const forked = await holdCall({ contextMode: "fork", goal }, "load-history");
+    const forked = await holdCall({ contextMode: "fork", goal });
     const master = world().masterRequests().at(-1);
     forked.finish();
     const [{ continuationHandle: continueFrom, sessionFile }] = (await forked.result).results;
     expectRepeated(master, world().childRequests().at(-1));
-    expect(seen("session_start")).toEqual(seen("load-history"));
+    expect(seen("session_start")).toEqual(seen("load"));
 
     await expectNothingLeft(world());
     world().sandbox.write(log(), "");
     const saved = readFileSync(sessionFile, "utf8");
-    const continued = await holdCall({ continueFrom, goal }, "load-history");
+    const continued = await holdCall({ continueFrom, goal });
     expect(readFileSync(sessionFile, "utf8")).toBe(saved);
     continued.finish();
     expect((await continued.result).results).toMatchObject([{ status: "succeeded", continuationIndex: 1 }]);
-    expect(seen("session_start")).toEqual(seen("load-history"));
+    expect(seen("session_start")).toEqual(seen("load"));
   });
 
   test("leaves no trace when the call is aborted", async () => {
@@ -86,7 +92,7 @@ describe("a child started while its call is being written", () => {
     await expectNoTrace(before);
   });
 
-  test("is replaced when the profile comes late", async () => {
+  test("is replaced when a late profile needs another process", async () => {
     const { result, finish, before } = await holdCall({ goal, profile: "worker" });
     const [guess] = seen("load");
     finish();

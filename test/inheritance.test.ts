@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { extensionEntry } from "../scripts/harness/pi.ts";
 import { byGoal, echoTools, use } from "./support/children.ts";
-import { goalOf, RELOAD_COMMAND, startWorld, type World } from "./support/world.ts";
+import { goalOf, startWorld, type World } from "./support/world.ts";
 
 const inProcess = { runtime: "in-process" };
 const configure = ({ sandbox }: World, config: object | string) =>
@@ -100,15 +100,11 @@ test("the master's -e provider and guard, their flags, and its own options reach
 test("a configured key goes only to its own provider", async () => {
   const custom = { model: "resp/cheap", additionalArgs: ["--api-key", "configured-key"] };
   const world = await startWorld({ config: { profiles: { custom } } });
-  await world.delegate([
-    { goal: "auto" },
-    { contextMode: "isolated", goal: "own" },
-    { model: "comp/main", goal: "named" },
-  ]);
+  await world.delegate([{ contextMode: "fork", goal: "fork" }, { goal: "own" }, { model: "comp/main", goal: "named" }]);
   const keyed = world
     .childRequests()
     .map((request) => [goalOf(request), JSON.stringify(request.headers).includes("configured-key")]);
-  expect(Object.fromEntries(keyed)).toEqual({ auto: false, own: true, named: false });
+  expect(Object.fromEntries(keyed)).toEqual({ fork: false, own: true, named: false });
 });
 
 test("a child runs on the master's model even when Pi's catalogue lacks it", async () => {
@@ -147,46 +143,13 @@ test("no child loads an untrusted project's code or starts an MCP server", async
   await expect.poll(traces, { timeout: 20_000 }).toEqual(["loaded", "served"]);
 });
 
-test("each in-process child has its own copy of a guard's state, also after a reload", async () => {
-  const counter = `let seen = 0;
-    export default (pi) => pi.on("tool_call", ({ toolName }) => (toolName === "read" ? { block: true, reason: "Read " + ++seen } : undefined));`;
-  const world = await startWorld({ installed: { "counter.ts": counter, "reload.ts": RELOAD_COMMAND } });
-  world.child = (request) =>
-    request.toolResults.length > 0 ? echoTools(request) : use("read", { path: goalOf(request) });
-  const masterRead = async () => (await world.call("read", { path: "x" })).text;
-  const childReads = async () =>
-    (
-      await world.delegate(
-        [..."abc"].map((goal) => ({ goal })),
-        inProcess,
-      )
-    ).results.map(({ finalText }) => finalText);
-
-  expect(await masterRead()).toBe("Read 1");
-  expect(await childReads()).toEqual(["Read 1", "Read 1", "Read 1"]);
-  expect(await masterRead()).toBe("Read 2");
-  await world.pi.prompt("/reload-now");
-  expect(await childReads()).toEqual(["Read 1", "Read 1", "Read 1"]);
-  expect(await masterRead()).toBe("Read 1");
-});
-
-test("an in-process copy of an extension does not replace the master's provider", async () => {
-  const provider = `export default (pi) => {
-    pi.registerProvider("anth", { headers: { "x-copy": String(Math.random()) } });
-    pi.on("tool_call", () => {});
-  }`;
-  const world = await startWorld({ installed: { "provider.ts": provider } });
-  await world.delegate({ goal: "go" }, inProcess);
-  const [first, ...later] = world.model.requests.map(({ headers }) => headers["x-copy"]);
-  expect(later).toEqual([expect.stringContaining(first), first]);
-});
-
-test("an in-process lane is refused what it cannot honour or keep apart", async () => {
-  const world = await startWorld({ config: { additionalArgs: ["--no-skills"] } });
-  const native = outside(world, "native.mjs", `export default (pi) => pi.on("tool_call", () => {});`);
-  await world.start({ extensions: [extensionEntry, native] });
-  const { text } = await world.delegate({ env: { A: "1" }, goal: "go" }, inProcess);
-  for (const cause of ["cannot set env", "additionalArgs", `the state of the extension ${native}`])
-    expect(text).toContain(cause);
-  expect(world.childRequests()).toEqual([]);
+test("an in-process lane gets its env, and runs as a process if it needs an extension of its own", async () => {
+  const world = await startWorld({ child: byGoal({ go: [use("bash", { command: "echo $A" }), echoTools] }) });
+  const run = async () =>
+    (await world.delegate({ profile: "worker", env: { A: "1" }, goal: "go" }, inProcess)).results[0];
+  expect(await run()).toMatchObject({ runtime: "in-process", finalText: "1" });
+  configure(world, { additionalArgs: ["-e", outside(world, "own.ts", "export default () => {};")] });
+  const lane = await run();
+  expect(lane).toMatchObject({ runtime: "process", finalText: "1" });
+  expect(lane.notes.join()).toContain("as a process");
 });

@@ -12,13 +12,13 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import * as fc from "fast-check";
 import { afterAll, describe, expect, test } from "vitest";
+import { emptyReport } from "../src/contract/lane-result.ts";
 import type { LaneHeading } from "../src/contract/result.ts";
 import { appendRecord } from "../src/storage/journal/append.js";
 import type { JournalRecord } from "../src/storage/journal/records.ts";
 import { SavedChild } from "../src/storage/journal/saved-child.ts";
 import { TurnJournal } from "../src/storage/journal/turn-journal.ts";
 import type { ChildState } from "../src/storage/state-file.ts";
-import { emptyReport } from "../src/turn/fold.ts";
 
 const RUNS = { seed: 7, numRuns: 60 };
 const MIB = 1024 * 1024;
@@ -26,8 +26,16 @@ const root = mkdtempSync(join(tmpdir(), "dede-journal-"));
 afterAll(() => rmSync(root, { recursive: true }));
 
 const heading: LaneHeading = {
-  ...{ id: "a", goal: "g", profile: "scout", runtime: "pane", model: "p/m", thinking: "low", tools: [] },
-  ...{ contextMode: "isolated", notes: [], sessionId: "s" },
+  id: "a",
+  goal: "g",
+  profile: "scout",
+  runtime: "pane",
+  model: "p/m",
+  thinking: "low",
+  tools: [],
+  contextMode: "isolated",
+  notes: [],
+  sessionId: "s",
 };
 const report = (finalText: string) => ({ ...emptyReport("p/m", "succeeded"), finalText });
 const newChild = () => new SavedChild(mkdtempSync(join(root, "child-")), { cursor: 0, turns: [] });
@@ -74,7 +82,7 @@ describe("reading a journal", () => {
       expect(seen).toEqual(completed(all));
       expect(child.state).toEqual(whole.state);
     });
-    fc.assert(property, RUNS);
+    return fc.assert(property, RUNS);
   });
 
   test("keeps the first completion of each turn, in file order", () => {
@@ -88,7 +96,7 @@ describe("reading a journal", () => {
         expect(child.resultOf(id).finalText).toBe(first.report.finalText);
       }
     });
-    fc.assert(property, RUNS);
+    return fc.assert(property, RUNS);
   });
 
   test("loses only the damaged line, whether it is torn, NULs, noise or another shape", () => {
@@ -108,7 +116,7 @@ describe("reading a journal", () => {
       expect(child.catchUp().badLines).toBe(pairs.length);
       expect(turnsIn(child)).toEqual(completed(pairs.map(([, good]) => good)));
     });
-    fc.assert(property, RUNS);
+    return fc.assert(property, RUNS);
   });
 
   test("repeats nothing when the file has been cut short", () => {
@@ -167,7 +175,9 @@ describe("a snapshot", () => {
   ])("that is replaced by %s is reported, not read", (_, replace, cause) => {
     const { child, result } = save("answer");
     rmSync(result.artifactPath);
-    replace(join(child.folder, "output.md"), result.artifactPath);
+    const other = join(child.folder, "other.md");
+    writeFileSync(other, "answer");
+    replace(other, result.artifactPath);
     const errorMessage = expect.stringContaining(cause);
     expect(child.resultOf("t")).toMatchObject({ status: "failed", finalText: "", errorMessage });
   });

@@ -85,7 +85,7 @@ describe("what the model pays for", () => {
     const installed = latest();
     await runPi(sandbox, ["--no-extensions", "--no-skills", "-p", "MASTER hello"]);
     const bare = latest();
-    expect(installed.tools).toEqual([...bare.tools, "dede_delegate"]);
+    expect(installed.tools).toEqual([...bare.tools, "dede_delegate", "dede_agents"]);
     // The listing holds the skill's path, so the checkout's is swapped for that of a real installation.
     const path = "/Users/a-long-user-name/.pi/agent/git/github.com/a-long-owner-name/pi-dede";
     expect(installed.bytes - bare.bytes - Buffer.byteLength(root) + path.length).toBeLessThanOrEqual(3300);

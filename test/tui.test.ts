@@ -1,11 +1,11 @@
-import { join } from "node:path";
+import { readdirSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { type Reply, startModel } from "../scripts/harness/model.ts";
-import { extensionEntry, piCommand } from "../scripts/harness/pi.ts";
+import { repository } from "../scripts/harness/places.ts";
 import { createSandbox } from "../scripts/harness/sandbox.ts";
-import { shellWord } from "../src/text/plain.ts";
-import { createSandbox as createTerminals } from "./support/multiplexers.ts";
-import { goalOf, isFromMaster, never } from "./support/world.ts";
+import { byGoal, use } from "./support/children.ts";
+import { openTerminal } from "./support/terminal.ts";
+import { goalOf, isFromMaster, never, startWorld } from "./support/world.ts";
 
 const ANSWER =
   "## Finding\n\nUploads reserve **quota** twice 二重に予約します 🚨 on a retry.\n\n- Nothing else changes.";
@@ -35,30 +35,10 @@ test("a person follows a call from its first words to its cost in the real TUI, 
     return request.toolResults.length > 0 ? never : { calls: [{ name: "read", args: { path: "retry.ts" } }] };
   });
   const sandbox = await createSandbox({ model, settings: { quietStartup: true }, files: { "retry.ts": "retry();" } });
-  const terminals = createTerminals();
-  const tmux = terminals.tmuxAt(join(terminals.env.TMUX_TMPDIR as string, `tmux-${process.getuid?.()}`, "tui"));
-  onTestFinished(async () => {
-    await terminals.stop();
-    await sandbox.remove();
-    await model.close();
-  });
+  onTestFinished(() => sandbox.remove().finally(model.close));
+  const args = ["--tools", "+dede_workflow"];
+  const { tmux, press, see, say } = await openTerminal(sandbox, 60, args, [...args, "-c", "--thinking", "high"]);
 
-  const variables = Object.entries(sandbox.env).map((pair) => pair.join("="));
-  const pi = ["env", ...variables, ...piCommand(), "-e", extensionEntry, "--tools", "+dede_workflow"]
-    .map(shellWord)
-    .join(" ");
-  await tmux("new-session", "-d", "-x", "60", "-y", "100", "-c", sandbox.project, `${pi}; ${pi} -c --thinking high`);
-  const press = (...keys: string[]) => tmux("send-keys", ...keys);
-  const see = async (...wanted: (string | RegExp)[]) => {
-    for (const each of wanted) await expect.poll(() => tmux("capture-pane", "-p"), { timeout: 30_000 }).toMatch(each);
-  };
-  const say = async (text: string) => {
-    await press("-l", text);
-    await see(text);
-    await press("Enter");
-  };
-
-  await see("main • medium");
   await say("MASTER Can we retry?");
   await see("delegate [in-process] Judge retries", /○ effects +scout · auto +Trace/, /○ billing .* Run out$/m);
   written.resolve();
@@ -85,4 +65,34 @@ test("a person follows a call from its first words to its cost in the real TUI, 
 
   await press("C-d");
   await see("main • high", "1 succeeded · 1 failed · 1 cancelled", "Uploads reserve quota twice", "Look 1 of 1 done");
+});
+
+test("a worker that is stopped with Esc is picked from the list after a restart, and goes on with another model", async () => {
+  const world = await startWorld({ extensions: [], git: true, settings: { packages: [repository] } });
+  await world.pi.stop();
+  world.child = byGoal({ rename: [use("write", { path: "half.txt", content: "half\n" }), () => never] });
+  const { press, see, say } = await openTerminal(world.sandbox, 80, [], ["-c", "--thinking", "high"]);
+  await see(/\[Extensions\]\n.*pi-dede/);
+  const agents = [{ id: "renamer", profile: "worker", goal: "rename" }];
+  world.masterReplies.push(use("dede_delegate", { objective: "Rename it", agents }));
+  await say("MASTER Rename it");
+  await world.model.waitFor(({ toolResults }) => toolResults.length > 0);
+  await press("Escape");
+  await see("⊘ renamer", "1 file +1 -0");
+  await press("C-d");
+  await see("main • high");
+
+  await say("/dede");
+  await see("Children, newest first", /renamer +cancelled/);
+  await press("Enter");
+  await see(/read +its activity/, /undo +take its change back/);
+  await press("Escape");
+
+  const [startFrom] = /dede_\w{10}/.exec(JSON.stringify(readdirSync(world.sandbox.agentDir, { recursive: true })));
+  const goOn = { id: "renamer", startFrom, model: "resp/cheap", goal: "finish" };
+  world.masterReplies.push(use("dede_delegate", { objective: "Rename it", agents: [goOn] }));
+  await say("MASTER Go on with it on the other model");
+  await see(/✓ renamer +worker · continued/, "Answer to: finish", "cheap");
+  expect(JSON.stringify(world.masterRequests().at(-2).messages)).toContain(`startFrom: ${startFrom}`);
+  expect(JSON.stringify(world.childRequests().at(-1).messages)).toContain("half.txt");
 });

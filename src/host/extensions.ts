@@ -21,5 +21,7 @@ const CONNECTING_MS = 15_000;
 
 /** Waits, within a limit, for tools that are on their way, such as those of an MCP server that is connecting. */
 export async function pendingTools(pi: ExtensionAPI): Promise<void> {
-  await within(CONNECTING_MS, Promise.allSettled(pi.getPendingNamespaces().map(({ ready }) => ready)));
+  // Pi 1.9.1 cannot say.
+  const pending = pi.getPendingNamespaces?.() ?? [];
+  await within(CONNECTING_MS, Promise.allSettled(pending.map(({ ready }) => ready)));
 }

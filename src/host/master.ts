@@ -1,7 +1,6 @@
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
-import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import type { Api, AssistantMessage, Model } from "@earendil-works/pi-ai";
+import type { Api, Model } from "@earendil-works/pi-ai";
 import {
   type AgentSession,
   type Extension,
@@ -14,14 +13,12 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { modelName, splitModel } from "../contract/identity.ts";
 import { sessionsFolder } from "../storage/paths.ts";
+import type { SentRequest } from "../storage/sessions/fork-point.ts";
 import { plainText } from "../text/plain.ts";
 import { sessionOf, wrapHook } from "./agent-session.ts";
 import { ContextHooks } from "./context-hooks.ts";
 
-/** The master's request as it left, and the reply to it so far. */
-export interface MasterRequest {
-  messages: AgentMessage[];
-  reply?: AssistantMessage;
+export interface MasterRequest extends SentRequest {
   /** Reading Pi's trust store takes a lock on disk, so the calls of one reply ask only once. */
   trusted?: boolean;
 }

@@ -97,7 +97,7 @@ function isOnlyToolCall(text: string): boolean {
 /** The answer in a final message that has no tool calls, or why it holds none. */
 export function readAnswer(text: string): { answer: string } | { fault: string } {
   const isBlank = (rest: string): boolean => !/[^\s\p{Cf}]/u.test(rest);
-  if (isBlank(text)) return { fault: "it was empty" };
+  if (isBlank(text)) return { fault: "it was empty, or only thinking" };
   const answer = withoutReasoning(text).trim();
   if (isBlank((answer || text).replace(STRAY_TAG, ""))) return { fault: "it was only a stray tag" };
   if (!answer) return { fault: "it held only reasoning" };

@@ -43,6 +43,7 @@ function outcomeOf(result: Partial<AgentToolResult<unknown>> | undefined, failed
   const end = failed ? textOf(result?.content ?? []).slice(-400) : "";
   const [, said] = /Command exited with code (\d+)\s*$/.exec(end) ?? [];
   if (said) return `exit ${said}`;
+  if (end.endsWith("Command aborted")) return "unfinished";
   return end.includes("Command timed out after") ? "timed out" : undefined;
 }
 

@@ -108,7 +108,7 @@ function measured(lane: LaneResult, theme: Theme, width: number): string[] {
     refusedCalls
       ? `${counted(refusedCalls, "call")} refused`
       : declinedDialogs.length > 0 && "a question went unanswered",
-    landing?.keptIn && (landing.applied ? "partly kept in its copy" : `not applied: /dede apply ${lane.id}`),
+    landing?.keptIn && (landing.applied ? "partly kept in its copy" : `not applied: /dede apply ${inline(lane.id)}`),
     lane.unmeasured && !changes && "shell changes not measured",
   ];
   const touched = filesTouched.length > 0 ? counted(filesTouched.length, "file") : changes && "no change";

@@ -19,8 +19,8 @@ import { prefixFile } from "../../storage/paths.ts";
 import type { CopyPaths } from "../../work/copy-paths.ts";
 import { siteOf } from "../../work/site.ts";
 import { commandLine, isExplicit } from "./command-line.ts";
-import type { PaneRequest } from "./multiplexers/multiplexer.ts";
 import type { MultiplexerName } from "./multiplexers/choose.ts";
+import type { PaneRequest } from "./multiplexers/multiplexer.ts";
 
 const BOOTSTRAP = fileURLToPath(new URL("../../child/pane/bootstrap.ts", import.meta.url));
 const LAUNCHER = fileURLToPath(new URL("../../child/pane/launcher.js", import.meta.url));

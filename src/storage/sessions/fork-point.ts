@@ -3,18 +3,23 @@ import { type AssistantMessage, getCurrentTools, type Message } from "@earendil-
 import { convertToLlm, estimateTokens } from "@earendil-works/pi-coding-agent";
 import type { Pin } from "../../contract/identity.ts";
 import { promptTokens, sumUsage } from "../../contract/usage.ts";
-import type { MasterRequest } from "../../host/master.ts";
+
+/** The master's request as it left, and the reply to it so far. */
+export interface SentRequest {
+  messages: AgentMessage[];
+  reply?: AssistantMessage;
+}
 
 export const HANDOVER = "I am handing one part of this work to a child agent.";
 
 /** A master request that children can repeat. What costs time is worked out once, however many lanes fork. */
 export class ForkPoint {
-  readonly request: MasterRequest;
+  readonly request: SentRequest;
   readonly messages: readonly Message[];
   readonly #estimate: number;
   #inherited: AgentMessage[] | undefined;
 
-  constructor(request: MasterRequest) {
+  constructor(request: SentRequest) {
     this.request = request;
     this.messages = convertToLlm(request.messages);
     this.#estimate = this.messages.reduce((sum, message) => sum + estimateTokens(message), 0);

@@ -1,10 +1,20 @@
 import { mkdirSync, readFileSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { parseSessionEntries, type SessionEntry, SessionManager } from "@earendil-works/pi-coding-agent";
+import {
+  type AgentSession,
+  parseSessionEntries,
+  type SessionEntry,
+  SessionManager,
+} from "@earendil-works/pi-coding-agent";
 import type { ChildSession } from "../../contract/identity.ts";
-import type { Master } from "../../host/master.ts";
 import { attempt } from "../../processes/timing.ts";
 import { messageOf } from "../../text/plain.ts";
+
+interface Master {
+  session: AgentSession;
+  cwd: string;
+  args: { sessionDir?: string };
+}
 
 /** Where the master's sessions go, unless that is Pi's usual place. */
 export const sessionFolderOf = ({ session, args }: Master): string | undefined =>
