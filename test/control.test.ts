@@ -54,6 +54,22 @@ describe("/dede", () => {
     expect(await resultFor(world, "and then")).toMatchObject({ handle: results[0].handle, continuationIndex: 1 });
   });
 
+  test("a message to a lane that has not started yet reaches it with its task", async () => {
+    const world = get();
+    const busy = gate();
+    world.child = byGoal({ first: busy.step, second: busy.step });
+    const goals = ["first", "second", "third"];
+    await world.delegate(
+      goals.map((goal, at) => ({ id: `lane-${at + 1}`, goal })),
+      IN_PROCESS,
+    );
+    expect(await dede(world, "list")).toMatch(/^lane-3 .*: queued/m);
+    expect(await dede(world, "send lane-3 only the tests")).toBe("Sent to lane-3.");
+    busy.open();
+    expect((await resultFor(world, "third")).finalText).toMatch(/third\s+A message from the user:\nonly the tests$/);
+    for (const goal of goals) await resultFor(world, goal);
+  });
+
   test("starts an idle child's next turn, and the master is told who asked but is not woken", async () => {
     const world = get();
     await idleChild(world, "helper");

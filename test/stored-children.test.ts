@@ -1,7 +1,9 @@
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { extensionEntry, runPi } from "../scripts/harness/pi.ts";
+import { makeScratchFolder, repository } from "../scripts/harness/places.ts";
 import { use } from "./support/children.ts";
 import { dede } from "./support/deliveries.ts";
 import { goalOf, RELOAD_COMMAND, startWorld } from "./support/world.ts";
@@ -57,4 +59,20 @@ test("pi -c never opens a child, even when its master saved no session", async (
   expect(world.childRequests().map(goalOf)).toEqual(["unsaved"]);
   await runPi(world.sandbox, ["-c", "-p", "MASTER again"]);
   expect(world.masterRequests().at(-1).messages).toHaveLength(1);
+});
+
+test("a conversation that does not fit on the disk leaves nothing of itself, and the earlier one stays whole", () => {
+  const folder = makeScratchFolder("prefixes-");
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const program = `const [, module, file] = process.argv;
+    const { loadPrefix, PrefixStore } = await import(module);
+    const store = new PrefixStore(file);
+    const first = store.save([{ text: "first" }, { text: "handover" }]);
+    try { store.save([{ text: "x".repeat(1e6) }, {}]); } catch ({ code }) { console.log(code); }
+    console.log(JSON.stringify(loadPrefix(file, first)));`;
+  const [module, file] = [join(repository, "src/storage/sessions/prefix-store.ts"), join(folder, "prefixes.ndjson")];
+  const node = [process.execPath, "--input-type=module", "-e", program, module, file];
+  const output = execFileSync("sh", ["-c", 'ulimit -f 100; exec "$@"', "sh", ...node], { encoding: "utf8" });
+  expect(output).toBe('EFBIG\n[{"text":"first"},{"text":"handover"}]\n');
+  expect(statSync(file).size).toBeLessThan(100);
 });

@@ -5,7 +5,7 @@ import { promptTokens } from "../contract/usage.ts";
 import { formatTokens } from "../text/figures.ts";
 import { counted, shellWord } from "../text/plain.ts";
 import { flowed, padded, statusColor, wrapped } from "./blocks.ts";
-import { figures, verdict } from "./lane.ts";
+import { figures, stateOf, verdict } from "./lane.ts";
 
 const LABEL_WIDTH = 9;
 
@@ -44,7 +44,10 @@ export function laneDetail(lane: LaneResult, theme: Theme, width: number, answer
   const live = isLive(lane);
   const before = [
     ...entry("model", facts([lane.model, `thinking ${lane.thinking}`])),
-    ...entry("mode", [...facts([lane.contextMode, lane.runtime, inherited]), lane.fallbackReason]),
+    ...entry("mode", [
+      ...facts([lane.contextMode, lane.runtime, inherited]),
+      lane.fallbackReason && `not forked: ${lane.fallbackReason}`,
+    ]),
     ...entry("tools", [lane.tools.join(", ") || "none"]),
     ...entry(
       "notes",
@@ -64,7 +67,7 @@ export function laneDetail(lane: LaneResult, theme: Theme, width: number, answer
     ...entry("refused", lane.refusals ?? [], "warning"),
   ];
   const after = [
-    ...entry("outcome", live ? [] : [verdict(lane)], statusColor(lane.status)),
+    ...entry("outcome", live ? [] : [verdict(lane)], statusColor(stateOf(lane))),
     ...entry("stopped", [lane.runningCommand], "warning"),
     ...entry("used", live ? [] : facts([...figures(lane), tokens])),
     ...entry("handle", [lane.handle ?? lane.resumeHandle ?? lane.continuationHandle]),

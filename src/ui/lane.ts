@@ -62,8 +62,11 @@ function gist(answer: string): string {
     .replace(/`([^`]+)`|\*\*([^*]+)\*\*/g, "$1$2");
 }
 
-export const verdict = ({ status, errorMessage = "" }: LaneResult): string =>
-  [errorMessage.includes(status) ? "" : statusWord(status), errorMessage].filter(Boolean).join(": ");
+export function verdict(lane: LaneResult): string {
+  const { status, errorMessage = "" } = lane;
+  if (isDoubtful(lane)) return "it answered, but check the facts";
+  return [errorMessage.includes(status) ? "" : statusWord(status), errorMessage].filter(Boolean).join(": ");
+}
 
 /** One row: what the lane is doing, what it answered, or why it did not. */
 export function latest(lane: LaneResult, theme: Theme): string {
