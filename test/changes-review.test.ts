@@ -1,6 +1,6 @@
 import { pathToFileURL } from "node:url";
 import { describe, expect, it } from "vitest";
-import { changesSince } from "../src/changes/review.ts";
+import { changesIn, changesSince } from "../src/changes/review.ts";
 import { BINARY, Folder, lines, newRepository, ODD_NAMES } from "./support/repositories.ts";
 
 describe("changesSince", () => {
@@ -35,6 +35,19 @@ describe("changesSince", () => {
     expect(file("gone")).toMatchObject({ kind: "deleted" });
   });
 
+  it("keeps to the wanted paths without splitting a rename, and names a change that is only staged", async () => {
+    const { person, open } = newRepository({ old: lines(), staged: "1\n", other: "1\n" });
+    person.write({ staged: "2\n" });
+    person.git("add", "-A");
+    person.write({ staged: "1\n", other: "2\n", bin: BINARY });
+    person.move("old", "new");
+    const isWanted = (path: string) => path === "new" || path === "staged";
+    expect(await changesSince(await open(), undefined, { isWanted })).toMatchObject({
+      files: [{ path: "new", from: "old" }],
+      leftOut: [{ path: "staged", why: "its change is staged, but not in the file" }],
+    });
+  });
+
   it("works before the first commit", async () => {
     const { person, open } = newRepository();
     person.write({ a: "1\n" });
@@ -53,6 +66,8 @@ describe("changesSince", () => {
     for (const base of ["nowhere", "--output=x", "", "main..side", "^main", "main:a"]) {
       await expect(changesSince(snapshots, base)).rejects.toThrow("is not a branch, tag or commit");
     }
+    person.git("merge", "-q", "--no-commit", "main");
+    expect((await changesSince(snapshots, "main")).files).toMatchObject([{ path: "side" }]);
     home.git("clone", "-q", "--depth=1", "--no-single-branch", "-b", "side", pathToFileURL(person.top).href, "shallow");
     new Folder(home.path("shallow")).write({ a: "2\n" });
     const shallow = await open(home.path("shallow"));
@@ -79,5 +94,34 @@ describe("changesSince", () => {
       "nested/": "nested repository",
     });
     expect(person.picture(".git")).toEqual(git);
+  });
+});
+
+describe("changesIn", () => {
+  it("gives the net change of several turns, and nothing that anyone else did", async () => {
+    const { person, turn } = newRepository({ own: lines(), shared: lines(), theirs: "1\n" });
+    person.write({ own: lines({ 0: "earlier" }) });
+    const first = await turn(() =>
+      person.write({
+        own: lines({ 0: "earlier", 10: "draft" }),
+        shared: lines({ 1: "one" }),
+        scrap: "1\n",
+        theirs: "2\n",
+      }),
+    );
+    person.write({ shared: lines({ 1: "one", 10: "between" }) });
+    const second = await turn(() =>
+      person.write({
+        own: lines({ 0: "earlier", 10: "final" }),
+        shared: lines({ 1: "one", 10: "between", 18: "two" }),
+        scrap: null,
+      }),
+    );
+    const { files } = await changesIn(first.snapshots, [{ ...first.record, except: ["theirs"] }, second.record]);
+    expect(files.map(({ path, diff }) => [path, ...(diff.match(/^\+\w.*/gm) ?? [])])).toEqual([
+      ["own", "+final"],
+      ["shared", "+one"],
+      ["shared", "+two"],
+    ]);
   });
 });
