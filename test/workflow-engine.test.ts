@@ -1,13 +1,25 @@
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { describe, expect, it, onTestFinished } from "vitest";
+import * as fc from "fast-check";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { WHOLE_SUMMARY } from "../src/contract/limits.ts";
 import type { LaneResult } from "../src/contract/result.ts";
 import { sumUsage } from "../src/contract/usage.ts";
-import { type AgentRequest, type RunAgent, runWorkflow, type WorkflowState } from "../src/workflow/run.ts";
-import { findWorkflow, listWorkflows, type Places, saveWorkflow } from "../src/workflow/saved.ts";
+import { diffParts } from "../src/workflow/diff-parts.js";
+import { parseScript } from "../src/workflow/parse.ts";
+import { SCRIPT_LIMITS } from "../src/workflow/protocol.ts";
+import {
+  type AgentRequest,
+  type RunAgent,
+  runWorkflow,
+  type WorkflowJob,
+  type WorkflowState,
+} from "../src/workflow/run.ts";
+import { catalogue, findWorkflow, listWorkflows, type Places, saveWorkflow } from "../src/workflow/saved.ts";
+import { runScript } from "../src/workflow/script.ts";
 import { summariseWorkflow } from "../src/workflow/summary.ts";
+import { WorkflowRun } from "../src/workflow/workflow-run.ts";
 
 type Answer = string | Partial<LaneResult>;
 type Respond = (request: AgentRequest, hooks: Parameters<RunAgent>[1]) => Answer | Promise<Answer>;
@@ -22,6 +34,11 @@ const lane = (fields: Partial<LaneResult>): LaneResult => ({
   ...fields,
 });
 
+const added = (path: string, line = "x", count = 1) => ({
+  ...{ path, kind: "added" as const, added: count, removed: 0 },
+  diff: `diff --git a/${path} b/${path}\n--- /dev/null\n+++ b/${path}\n@@ -0,0 +1,${count} @@\n${`+${line}\n`.repeat(count)}`,
+});
+
 const untilAborted: Respond = (_, { signal }) =>
   new Promise((resolve) => signal.addEventListener("abort", () => resolve({ status: "cancelled" })));
 
@@ -30,6 +47,7 @@ interface Setting {
   args?: unknown;
   budget?: number;
   saved?: Record<string, string>;
+  changes?: WorkflowJob["changes"];
   stopWhen?(state: WorkflowState): boolean;
 }
 
@@ -46,7 +64,8 @@ async function run(body: string, { respond = ({ prompt }) => `re: ${prompt}`, ..
   };
   const load = async (name: string) => setting.saved?.[name] ?? Promise.reject(new Error(`no ${name}`));
   const source = body.includes("const meta") ? body : META + body;
-  const state = await runWorkflow({ args: undefined, ...setting, source, load }, runAgent, stop.signal, (read) => {
+  const job = { args: undefined, changes: async () => ({ files: [], leftOut: [] }), ...setting, source, load };
+  const state = await runWorkflow(job, runAgent, stop.signal, (read) => {
     const progress = read();
     seen.push(progress);
     if (setting.stopWhen?.(progress)) stop.abort();
@@ -150,6 +169,8 @@ describe("a script", () => {
     ["await parallel([\n() => agent('a', { profile: 'x' })])", 3, /unknown profile/],
     ["await agent('a', { continueFrom: 'nobody' })", 2, /neither the label/],
     ["await agent('a', { schema: { title: 'string' } })", 2, /must be a JSON Schema/],
+    ["await changes('main')", 2, /Options: base, of, files/],
+    ["agent('a', { label: 'a' }); facts('a')", 2, /no agent with the label "a" has finished/],
     ["await agent()", 2, /prompt must be text/],
     ["await pipeline(null, String)", 2, /Call it as pipeline/],
     ["\nawait workflow('missing')", 3, /no missing/],
@@ -200,6 +221,62 @@ describe("a script", () => {
     expect(summariseWorkflow(state, String)).toContain("> kept");
   });
 
+  it("is ended when it computes for too long, though not while it waits", async () => {
+    const limits = { ...SCRIPT_LIMITS, busySeconds: 7 };
+    const program = parseScript(`${META}await agent("a"); log("answered"); for (;;);`);
+    const [asked, answer, spinning] = [1, 2, 3].map(() => Promise.withResolvers<object>());
+    vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+    onTestFinished(() => void vi.useRealTimers());
+    const host = {
+      spent: () => 0,
+      note: spinning.resolve,
+      answer: (question) => asked.resolve(question) ?? answer.promise,
+    };
+    const ending = runScript({ program, args: undefined, budget: null, limits }, host, new AbortController().signal);
+    await asked.promise;
+    vi.advanceTimersByTime(60_000);
+    answer.resolve({ value: "a" });
+    await spinning.promise;
+    vi.advanceTimersByTime(7000);
+    expect(await ending).toMatchObject({ error: { message: expect.stringContaining("computed for 7 s") } });
+  });
+
+  it("says what it waits for, and keeps args that only look like a number", async () => {
+    const { seen, state } = await run(`await changes(); await agent("a", { label: "writer" }); return args`, {
+      args: "12e3456",
+      changes: async ({ onWait }) => onWait("waiting for git"),
+      respond(_, { onProgress }) {
+        onProgress(lane({ status: "queued", doing: "waiting for the writer lease" }));
+        return "Done";
+      },
+    });
+    expect([...new Set(seen.flatMap(({ waiting }) => waiting ?? [])), state.value]).toEqual([
+      "waiting for git",
+      "writer: waiting for the writer lease",
+      "12e3456",
+    ]);
+  });
+
+  it("shows its report in place of its value, also through a script that passes the value on", async () => {
+    const saved = { inner: `${META}report("**Fine**"); return { fine: true }` };
+    const { state, json } = await run(`return workflow("inner")`, { saved });
+    expect([json(), state.report]).toEqual([{ fine: true }, "**Fine**"]);
+    expect(summariseWorkflow(state, () => "/value.md")).toMatch(
+      /Report:\n> \*\*Fine\*\*\nThe returned value is in \/value\.md$/,
+    );
+    expect((await run(`return (await workflow("inner")).fine`, { saved })).state.report).toBeUndefined();
+  });
+
+  it("stays finished when a call that it never awaited reports late", async () => {
+    const asked = Promise.withResolvers<(what: string) => void>();
+    const changes = async ({ onWait }) => asked.resolve(onWait);
+    const job = { source: `${META}changes(); return 1`, args: "", load: async () => "", changes };
+    const flow = new WorkflowRun("flow_a", job, () => Promise.reject(), [], scratchPlaces().agentDir);
+    await flow.done;
+    (await asked.promise)("waiting for git");
+    expect(flow.row().state).toBe("succeeded");
+  });
+
   it("can be stopped before it starts", async () => {
     const { state, requests } = await run(`await agent("a")`, { stopWhen: () => true });
     expect([state.status, requests]).toEqual(["cancelled", []]);
@@ -208,6 +285,57 @@ describe("a script", () => {
   it("cancels the agents that it leaves running", async () => {
     const { state } = await run(`agent("a"); return "early"`, { respond: untilAborted });
     expect(state).toMatchObject({ status: "succeeded", value: "early", agents: [{ status: "cancelled" }] });
+  });
+});
+
+describe("diffParts", () => {
+  it("numbers each line as it is in the file now, and drops git's names", () => {
+    const diff = "diff --git a/pkg/a b/pkg/a\n--- a/pkg/a\n+++ b/pkg/a\n@@ -7,3 +9,3 @@ f()\n a\n--- b\n+++ c\n\n";
+    expect(diffParts([{ ...added("a"), kind: "modified", diff }], 0)[0]?.text).toBe(
+      "=== a (modified)\n@@ -7,3 +9,3 @@ f()\n   9  a\n     --- b\n  10 +++ c\n  11 \n",
+    );
+  });
+
+  it("keeps a file with its tests and its header, and a folder together", () => {
+    const paths = [
+      "a/pay.c",
+      "b/map.py",
+      "test/pay.test.js",
+      "a/zoo.js",
+      "tests/test_map.py",
+      "a/pay.h",
+      "b/map.pyi",
+      "a/zoo_test.js",
+      "a/zoo.d.ts",
+    ];
+    const parts = diffParts(
+      paths.map((path) => added(path, "x".repeat(1200))),
+      4000,
+    );
+    expect(parts.map((part) => part.paths)).toEqual([
+      ["a/pay.c", "a/pay.h", "test/pay.test.js"],
+      ["a/zoo.js", "a/zoo.d.ts", "a/zoo_test.js"],
+      ["b/map.py", "b/map.pyi", "tests/test_map.py"],
+    ]);
+  });
+
+  it("loses nothing and overfills no part, however long the files and their lines are", () => {
+    const size = fc.tuple(fc.integer({ min: 1, max: 3000 }), fc.integer({ min: 1, max: 8 }));
+    const property = fc.property(fc.array(size), (sizes) => {
+      const parts = diffParts(
+        sizes.map(([width, count], at) => added(`f${at}`, "😀".repeat(width), count)),
+        4000,
+      );
+      for (const { text } of parts)
+        expect([Buffer.byteLength(text) <= 4000, text.isWellFormed()]).toEqual([true, true]);
+      const shown =
+        parts
+          .map(({ text }) => text)
+          .join("")
+          .split("😀").length - 1;
+      expect(shown).toBe(sizes.reduce((sum, [width, count]) => sum + width * count, 0));
+    });
+    fc.assert(property, { seed: 20270104, numRuns: 20 });
   });
 });
 
@@ -259,35 +387,66 @@ describe("saved workflows", () => {
     expect(listWorkflows(places)).toEqual(["implement-review-fix", "mine", "review-changes"]);
   });
 
-  it("review-changes covers 100 files within the cap and verifies what it can", async () => {
-    const files = Array.from({ length: 100 }, (_, index) => `f${index}.ts`);
-    const found = (file: string) => ({ file, line: 1, severity: file === "f99.ts" ? "high" : "low", problem: "bug" });
-    const { json } = await run(await findWorkflow("review-changes", scratchPlaces()), {
-      respond({ label, prompt }) {
-        if (label === "list") return JSON.stringify({ files });
-        if (label === "review f0.ts") return { status: "failed" };
-        if (label.startsWith("review")) return JSON.stringify({ findings: prompt.match(/^f\d+\.ts/gm)?.map(found) });
-        return JSON.stringify({ real: label.includes("f99"), why: "checked" });
-      },
-    });
-    expect(json()).toMatchObject({ confirmed: [found("f99.ts")], refuted: 39, notReviewed: files.slice(0, 5) });
-    expect(json().unverified).toHaveLength(55);
+  it.each([
+    ["Windows-1252", Buffer.from(`${META}return "café"`, "latin1")],
+    ["UTF-16", Buffer.from(`\uFEFF${META}`, "utf16le")],
+  ])("are refused with the cause when saved as %s, and listed so", async (_, bytes) => {
+    const places = scratchPlaces();
+    writeFileSync(await saveWorkflow("old", META, places), bytes);
+    await expect(findWorkflow("old", places)).rejects.toThrow(/old\.js cannot be read: it is not UTF-8/);
+    expect(catalogue(places)).toMatch(/^old\n +It cannot run: .*not UTF-8/m);
   });
 
-  it("implement-review-fix continues the same worker", async () => {
-    const answers = ["built", '{"problems":["off by one"]}', "fixed", '{"problems":[]}'];
+  it("review-changes stays within a run's limits on a huge diff, and names each file that no reviewer finished", async () => {
+    const files = Array.from({ length: 120 }, (_, index) => added(`f${100 + index}.ts`, "é".repeat(40), 300));
+    const found = (file: string) => ({ file, line: 1, severity: file === "f150.ts" ? "high" : "low", problem: "bug" });
+    const reviewed: string[] = [];
+    const { json, requests, state } = await run(await findWorkflow("review-changes", scratchPlaces()), {
+      changes: async () => ({ base: "c0ffee", files, leftOut: [] }),
+      respond({ label, prompt }) {
+        if (label.startsWith("verify")) return JSON.stringify({ real: label.includes("f150"), why: "checked" });
+        if (label.startsWith("review 1:")) return { status: "timed_out", errorMessage: "Too slow." };
+        const paths = prompt.match(/(?<=^=== )f\d+\.ts/gm) ?? [];
+        reviewed.push(...paths);
+        return JSON.stringify({ findings: paths.map(found) });
+      },
+    });
+    const { confirmed, unverified, refuted, notReviewed } = json();
+    expect([requests.length, confirmed, refuted]).toEqual([64, [{ ...found("f150.ts"), why: "checked" }], 39]);
+    expect(unverified).toHaveLength(reviewed.length - 40);
+    expect([...reviewed, ...notReviewed].sort()).toEqual(files.map(({ path }) => path));
+    expect(Math.max(...requests.map(({ prompt }) => Buffer.byteLength(prompt)))).toBeLessThan(
+      SCRIPT_LIMITS.promptBytes,
+    );
+    expect(state.report).toMatch(/1\. \*\*high\*\* `f150\.ts:1`.*too much for one run.*`f100\.ts`.*Too slow/s);
+  });
+
+  it("implement-review-fix continues the same worker, and a check that failed stands until it is run again", async () => {
+    const ran = (command: string, ok: boolean) => [{ command, ok, outcome: ok ? "exit 0" : "exit 1" }];
+    const answers: Answer[] = [
+      { finalText: "built", continuationHandle: "dede_0", commands: ran("npm test", false) },
+      '{"problems":["off by one"]}',
+      { finalText: "fixed", commands: ran("npm run lint", true) },
+      '{"problems":[]}',
+    ];
     const source = await findWorkflow("implement-review-fix", scratchPlaces());
     const { json, requests } = await run(source, { args: "Add paging", respond: () => answers.shift() ?? "" });
-    expect(json()).toEqual({ outcome: "approved", handOffs: ["built", "fixed"] });
+    expect(json()).toMatchObject({ outcome: "approved", handOffs: ["built", "fixed"], warnings: ["npm test: exit 1"] });
     expect(requests[2]).toMatchObject({ continueFrom: "dede_0", prompt: expect.stringContaining("off by one") });
   });
 
-  it("the guide's example runs", async () => {
+  it("the guide's examples run", async () => {
     const guide = readFileSync(new URL("../skills/pi-dede/references/workflows.md", import.meta.url), "utf8");
-    const { json } = await run(/```js\n([\s\S]*?)```/.exec(guide)?.[1] ?? "", {
+    const [audit = "", comments = "", mend = ""] = guide.match(/(?<=```js\n).*?(?=```)/gs) ?? [];
+    const audited = await run(audit, {
       args: { folders: ["src"] },
       respond: ({ profile }) => (profile === "scout" ? '{"sites":["a:1"]}' : "a:1 can"),
     });
-    expect(json()).toEqual(["a:1 can"]);
+    expect(audited.json()).toEqual(["a:1 can"]);
+    const changes = async () => ({ files: [added("a")], leftOut: [{ path: "b", why: "binary" }] });
+    expect((await run(comments, { changes })).state.value).toMatch(/1 \+x\s+Not read: b \(binary\)$/);
+    const respond: Respond = ({ startFrom }) =>
+      startFrom ? `from ${startFrom}` : { status: "failed", handle: "dede_x" };
+    expect((await run(mend, { args: "Mend it", respond })).state.value).toBe("from dede_x");
   });
 });

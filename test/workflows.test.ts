@@ -1,6 +1,6 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { beforeEach, describe, expect, test } from "vitest";
+import { beforeEach, describe, expect, onTestFinished, test } from "vitest";
 import type { Script } from "../scripts/harness/model.ts";
 import type { WorkflowState } from "../src/contract/workflow-state.ts";
 import { byGoal, gate, use } from "./support/children.ts";
@@ -12,6 +12,7 @@ const META = 'export const meta = { name: "demo", description: "A demo" };\n';
 /** Gives scripts `quick`, an agent that costs no process. A body starts at line 2. */
 const scriptOf = (body: string): string =>
   `${META.trim()} const quick = (goal, more) => agent(goal, { runtime: "in-process", ...more });\n${body}`;
+const TOOLS = ["--tools", "+dede_workflow,+codemode"];
 const echo: Script = (request) => `re: ${goalOf(request)}`;
 
 async function run(world: World, request: object) {
@@ -34,9 +35,9 @@ async function runByHand(world: World, line: string): Promise<string> {
 
 describe("with --tools +dede_workflow", () => {
   const world = shareWorld({
-    args: ["--tools", "+dede_workflow,+codemode"],
+    args: TOOLS,
     git: true,
-    files: { "sum.js": "export const sum = (a, b) => a + b;\n" },
+    files: { "../home/.pi/agent/agents/poet.md": "---\ndescription: Writes verse\n---\nAnswer in verse.\n" },
   });
   const script = (body: string, more: object = {}) => run(world(), { script: scriptOf(body), ...more });
   const asked = (text: string) =>
@@ -96,7 +97,7 @@ describe("with --tools +dede_workflow", () => {
 
   test.each([
     ["null.field;", /Error at line 3:\n> TypeError/],
-    ['await agent("Next", { profile: "reviwer" });', /Error at line 3:\n> agent\(\): profile must be one of scout/],
+    ['await agent("Next", { profile: "reviwer" });', /Error at line 3:\n> agent\(\): there is no profile "reviwer"/],
     [
       'await agent("Next", { model: "nobody/none" });',
       /Error at line 3:\n> agent\(\): model "nobody\/none" is unknown/,
@@ -174,43 +175,94 @@ describe("with --tools +dede_workflow", () => {
     expect((await run(world(), {})).text).toContain("Give script, or the name");
   });
 
-  test("implement-review-fix has the same worker mend what the reviewer saw in the diff", async () => {
-    const write = (content: string) => ({ calls: [{ name: "write", args: { path: "sum.js", content } }] });
-    world().child = (request) => {
-      const [goal, result] = [goalOf(request), request.toolResults[0]];
-      if (goal.startsWith("Review"))
-        return result
-          ? JSON.stringify({ problems: result.text.includes("a - b") ? ["sum.js:1 subtracts"] : [] })
-          : { calls: [{ name: "git", args: { command: "git diff HEAD" } }] };
-      return result ? "Changed sum.js" : write(goal.includes("subtracts") ? "a + b + c\n" : "a - b + c\n");
-    };
-    const { json, state } = await run(world(), { name: "implement-review-fix", args: "Add a third term" });
-    expect(json().outcome).toBe("approved");
-    expect(state.agents.map(({ label }) => label)).toEqual(["implement", "review 1", "fix 1", "review 2"]);
-    expect(state.agents[2]?.sessionId).toBe(state.agents[0]?.sessionId);
-    expect(readFileSync(join(world().sandbox.project, "sum.js"), "utf8")).toBe("a + b + c\n");
+  test("a script uses a role, goes on from a failed agent, and reads its facts", async () => {
+    world().child = (request) =>
+      goalOf(request) === "Stumble" ? { error: { status: 400, message: "No credit." } } : echo(request);
+    const { json } = await script(`
+      await quick("Stumble", { label: "first", profile: "poet" });
+      const { status, errorMessage, handle } = facts("first");
+      return [status, errorMessage, await quick("By label", { startFrom: "first" }), await quick("By handle", { startFrom: handle })];`);
+    expect(json()).toEqual(["failed", expect.stringContaining("No credit."), "re: By label", "re: By handle"]);
+    for (const [request] of ["By label", "By handle"].map(asked))
+      expect(`${request?.system} ${request?.messages[0]?.text}`).toMatch(/Answer in verse.*Stumble/s);
   });
 
-  test("review-changes finds the changed files with git, and keeps the findings that survive", async () => {
-    world().sandbox.write("sum.js", "broken\n");
-    const finding = (problem: string) => ({ file: "sum.js", line: 1, severity: "high", problem });
-    world().child = (request) => {
-      const [goal, result] = [goalOf(request), request.toolResults[0]];
-      if (goal.startsWith("List"))
-        return result
-          ? JSON.stringify({ files: result.text.trim().split("\n") })
-          : { calls: [{ name: "git", args: { command: "git diff --name-only HEAD" } }] };
-      if (goal.startsWith("Review")) return JSON.stringify({ findings: [finding("No export"), finding("Imagined")] });
-      return JSON.stringify({ real: goal.includes("No export"), why: "Seen" });
+  test("writers in worktrees work at once, and the result names the copy of the one that conflicts", async () => {
+    const bothAsked = Promise.all(["Left", "Right"].map((goal) => world().model.waitFor((r) => goalOf(r) === goal)));
+    world().child = async (request) => {
+      await bothAsked;
+      return request.toolResults.length > 0 ? "Done" : use("write", { path: "side.txt", content: goalOf(request) });
     };
-    const { json, state } = await run(world(), { name: "review-changes" });
-    expect(state.agents[1]?.label).toBe("review sum.js");
-    expect(json()).toEqual({
-      confirmed: [{ ...finding("No export"), why: "Seen" }],
-      unverified: [],
-      refuted: 1,
-      notReviewed: [],
-    });
+    const { json, text } = await script(`
+      await pipeline(["Left", "Right"], (label) => quick(label, { label, profile: "worker", worktree: true }));
+      return pipeline(["Left", "Right"], async (of) => [facts(of).landing.applied, (await changes({ of })).files[0].diff]);`);
+    const [[left, leftDiff], [right, rightDiff]] = json();
+    expect([left, leftDiff, rightDiff]).toEqual([
+      !right,
+      expect.stringMatching(/\+Left/),
+      expect.stringMatching(/\+Right/),
+    ]);
+    expect(readFileSync(join(world().sandbox.project, "side.txt"), "utf8")).toBe(left ? "Left" : "Right");
+    expect(text).toMatch(/but check this, dede_\w+\] 1 file \+1 -0; NOT applied: kept in \/.*conflict in side\.txt/);
+  });
+
+  test("a valid JSON answer is read at the first try, whatever it looks like, and a draft never is", async () => {
+    const call = '{"name":"read","arguments":{"path":"a.ts"}}';
+    const report = `${"The loop is wrong for an empty list, and so is its caller. ".repeat(5)}It opens with for (;;) {\nx`;
+    const steps = {
+      Bare: [call],
+      Fenced: [`\`\`\`json\n${call}\n\`\`\``],
+      Sentence: [`I will use this. ${call}`],
+      Reasoning: [`<think>Maybe {"name":"draft"}</think>${call}`],
+      Draft: [`At first:\n{"name":"draft"}\nFinal answer:\n${call}`],
+      Report: [use("ls", {}, report), call],
+    };
+    world().child = (request) => steps[goalOf(request).split("\n")[0]]?.[request.toolResults.length] ?? "Asked again";
+    const before = world().childRequests().length;
+    const { json } = await script(
+      `return pipeline(args, (goal) => quick(goal, { schema: { type: "object", required: ["name"] } }));`,
+      { args: Object.keys(steps) },
+    );
+    expect(json()).toEqual(Object.keys(steps).map(() => JSON.parse(call)));
+    expect(world().childRequests().length - before).toBe(Object.values(steps).flat().length);
+  });
+
+  test("a run whose every agent fails is an error, whatever the script returns", async () => {
+    world().child = () => ({ error: { status: 400, message: "No credit." } });
+    const { text, isError } = await script(`await pipeline(["a", "b"], (goal) => quick(goal)); return "All clear";`);
+    expect([isError, text]).toEqual([
+      true,
+      expect.stringMatching(/^Workflow failed.*No agent gave an answer.*No credit/s),
+    ]);
+  });
+
+  test("maxCost stops an agent, its tries for a schema and then all others, and the script keeps what it has", async () => {
+    const { pi, sandbox } = world();
+    const cost = { text: "Dear", usage: { output: 100_000 } };
+    const session = (await pi.stats()).cost + 4;
+    const config = sandbox.write(
+      join(sandbox.agentDir, "pi-dede.json"),
+      JSON.stringify({ maxCost: { lane: 1, session } }),
+    );
+    onTestFinished(() => rmSync(config));
+    world().child = (request) => (goalOf(request) === "Toil" ? { ...cost, ...use("ls", {}) } : cost);
+    const before = world().childRequests().length;
+    const { json } = await script(`
+      const answers = [await quick("Toil"), await quick("Shape", { schema: { type: "object" } })];
+      for (let more = 0; more < 4; more++) answers.push(await quick("Spend"));
+      return [answers.at(2), ...[1, 2, 6].map((n) => answers[n - 1] ?? facts("agent-" + n).errorMessage)];`);
+    expect(json()).toEqual([
+      "Dear",
+      expect.stringContaining("stopped at the lane's cost limit"),
+      expect.stringContaining("not asked again"),
+      expect.stringContaining("the session's cost limit"),
+    ]);
+    expect(
+      world()
+        .childRequests()
+        .slice(before)
+        .filter((request) => goalOf(request) === "Spend").length,
+    ).toBeLessThan(3);
   });
 
   test("a codemode script gets dede_delegate's results as values, also when a lane fails", async () => {
@@ -251,7 +303,7 @@ describe("with --tools +dede_workflow", () => {
     const turn = world().pi.prompt("MASTER");
     const started = await world().pi.waitFor((event) => event.type === "tool_execution_end");
     const { handle } = started.result.details;
-    await expect.poll(() => command(world(), "list"), { timeout: 30_000 }).toContain(`(${handle}): closed`);
+    await expect.poll(() => command(world(), "list"), { timeout: 30_000 }).toContain(`(${handle}): succeeded`);
     reading.resolve(use("dede_agents", { action: "read", handle }));
     await turn;
     await world().pi.prompt("MASTER");
@@ -291,9 +343,28 @@ describe("with --tools +dede_workflow", () => {
     const before = (await reports()).length;
     await world().pi.stop();
     await expectNothingLeft(world());
-    await world().start({ args: ["-c"] });
+    await world().start({ args: ["-c", ...TOOLS] });
     await expect.poll(async () => JSON.stringify((await reports()).slice(before))).toMatch(/cancelled|interrupted/);
     expect(await reports()).toHaveLength(before + 1);
+  });
+
+  test("a master that is killed during a background run has its cost and its finished answers on return", async () => {
+    const { model } = world();
+    const unbooked = async () => model.billed.cost - (await world().pi.stats()).cost;
+    const before = await unbooked();
+    world().child = byGoal({ Finish: "Worth keeping", Linger: [use("ls", {}), () => never] });
+    await script(`await quick("Finish"); await quick("Linger");`, { background: true });
+    await model.waitFor((request) => goalOf(request) === "Linger" && request.toolResults.length > 0);
+    const known = (await world().pi.entries()).length;
+    world().pi.kill("SIGKILL");
+    await world().pi.exited;
+    await world().start({ args: ["-c", ...TOOLS] });
+    const news = async () => JSON.stringify((await world().pi.entries()).slice(known));
+    await expect
+      .poll(news, { timeout: 30_000 })
+      .toMatch(/was interrupted.*\[agent-1: succeeded.*> Worth keeping.*\[agent-2: failed/);
+    expect(await unbooked()).toBeCloseTo(before, 9);
+    await expectNothingLeft(world());
   });
 });
 
@@ -308,6 +379,7 @@ describe("in a project with its own workflow", () => {
     };
     expect(await tools()).not.toContain("dede_workflow");
     expect(await command(world, "run ours")).toContain("this project is not trusted");
+    expect(await command(world, "run")).toMatch(/^review-changes\n +Review uncommitted.*Not trusted yet, .*: ours\./ms);
     expect(await command(world, "run nothing")).toContain("Known: implement-review-fix, review-changes.");
     await command(world, "workflow on");
     expect(await tools()).toContain("dede_workflow");

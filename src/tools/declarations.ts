@@ -56,7 +56,7 @@ export function workflowTool(services: () => Services): ToolDefinition {
     name: WORKFLOW_TOOL,
     label: "Workflow",
     description:
-      "Run a script that coordinates many child agents, and get one result. For work with stages or more than three parts. Globals: agent(prompt, {label, profile, schema, continueFrom}), parallel(thunks), pipeline(items, ...stages), phase, log, args, budget. No imports, I/O, clock or randomness. Read the pi-dede skill's workflow guide first. Shipped: review-changes, implement-review-fix.",
+      "Run a script that coordinates many child agents, and get one result. For work with stages or more than three parts. Globals: agent(prompt, {label, profile, schema, continueFrom}), parallel(thunks), pipeline(items, ...stages), changes({base}), facts(label), phase, log, args, budget. No imports, I/O, clock or randomness. Read the pi-dede skill's workflow guide first. Shipped: review-changes (args: a base branch or a focus), implement-review-fix.",
     parameters: WorkflowParameters,
     defaultActive: false,
     prepareArguments: (raw) => {

@@ -5,10 +5,12 @@ import { newId } from "../contract/ids.ts";
 import { isShell } from "../contract/profiles.ts";
 import { RESULT_MESSAGE } from "../contract/result.ts";
 import type { Services } from "../dispatch/services.ts";
+import { lazily } from "../host/lazily.ts";
 import type { Master } from "../host/master.ts";
 import { saveAnswer } from "../storage/answer-file.ts";
 import { ScriptLanes } from "../workflow/lanes.ts";
-import { findWorkflow, saveWorkflow } from "../workflow/saved.ts";
+import type { WorkflowJob } from "../workflow/run.ts";
+import { catalogue, findWorkflow, saveWorkflow } from "../workflow/saved.ts";
 import { WorkflowRun } from "../workflow/workflow-run.ts";
 import type { WorkflowRequest } from "./parameters.ts";
 import { Progress } from "./progress.ts";
@@ -36,8 +38,15 @@ async function start(
   signal?: AbortSignal,
 ): Promise<WorkflowRun> {
   const { master, runs } = services;
-  const lanes = new ScriptLanes(services, await services.delegation(), `flow_${newId()}`, isBackground);
-  const job = { source, args, load: (name: string) => findWorkflow(name, master), ...(budget && { budget }) };
+  const delegation = await services.delegation();
+  const lanes = new ScriptLanes(services, delegation, `flow_${newId()}`, isBackground);
+  const job: WorkflowJob = {
+    source,
+    args,
+    ...(budget && { budget }),
+    load: (name) => findWorkflow(name, master),
+    changes: async (asked) => (await lazily(() => import("../workflow/changes.ts"))).readChanges(delegation, asked),
+  };
   const signals = [master.ended, ...(signal ? [signal] : [])];
   const run = new WorkflowRun(lanes.handle, job, lanes.runAgent, signals, master.agentDir);
   runs.set(run.handle, run);
@@ -106,6 +115,7 @@ function keepIfUnsaved(master: Master, text: string): void {
 /** `/dede run`. The result goes into the session for the person and the model, and no model is asked anything. */
 export async function runByHand(services: Services, name: string, args: string): Promise<string> {
   const { master } = services;
+  if (name === "") return catalogue(master);
   const source = await findWorkflow(name, master);
   const background = master.ctx.hasUI ? await services.openBackground().catch(() => undefined) : undefined;
   const run = await start(services, source, { args }, Boolean(background));

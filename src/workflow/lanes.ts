@@ -1,24 +1,23 @@
 import type { Call } from "../contract/call.ts";
-import { TEXT_BYTES } from "../contract/limits.ts";
 import { Refusal } from "../contract/refusal.ts";
 import { repairCall } from "../contract/repair.ts";
 import type { Delegation } from "../delegation/delegation.ts";
 import { dispatch } from "../dispatch/dispatch.ts";
 import type { Dispatched } from "../dispatch/recipient.ts";
 import type { Services } from "../dispatch/services.ts";
-import type { AgentRequest, RunAgent } from "./run.ts";
+import { type AgentRequest, NotStarted, type RunAgent } from "./agents.ts";
+import { SCRIPT_LIMITS } from "./protocol.ts";
 
-/** A script's prompt is its goal and its context in one. */
-const PROMPT_BYTES = TEXT_BYTES.goal + TEXT_BYTES.sharedContext;
 const SHOWN_EVENTS = ["told", "doing", "asking", "tool_start", "usage"];
 
 /** A script's options are as untidy as a model's, so they are mended in the same way. */
 function callOf({ prompt, label, runtime, ...options }: AgentRequest): Call {
   const bytes = Buffer.byteLength(prompt);
-  if (bytes > PROMPT_BYTES) throw new Error(`the prompt is ${bytes} bytes; the limit is ${PROMPT_BYTES}.`);
+  const limit = SCRIPT_LIMITS.promptBytes;
+  if (bytes > limit) throw new Error(`the prompt is ${bytes} bytes; the limit is ${limit}.`);
   const lane = {
     id: label,
-    ...(!options.continueFrom && { contextMode: "isolated" }),
+    ...(!options.continueFrom && !options.startFrom && { contextMode: "isolated" }),
     ...options,
     goal: label || "agent",
   };
@@ -39,7 +38,12 @@ export class ScriptLanes {
     const { request: origin } = services.master;
     this.handle = handle;
     this.#delegation = delegation;
-    this.runAgent = async (request, { signal, onProgress, veto }) => {
+    this.runAgent = async (request, { signal, cost, onProgress, veto }) => {
+      // The tries for a schema are one lane to the person who set the limit.
+      const overCap = (): string | undefined => {
+        const cap = cost > 0 ? delegation.ledger.capAt(cost) : undefined;
+        return cap && cap.share >= 1 ? `It was not asked again, because it has reached ${cap.name}.` : undefined;
+      };
       let lane: Dispatched | undefined;
       const onEvent = ({ type }: { type: string }): void => {
         if (lane && SHOWN_EVENTS.includes(type)) onProgress(lane.view());
@@ -52,12 +56,13 @@ export class ScriptLanes {
           isDetached,
           origin,
           signal,
-          veto,
+          veto: () => veto() ?? overCap(),
           onEvent,
         });
       } catch (error) {
+        if (!(error instanceof Refusal)) throw error;
         // The advice about tool calls would mislead a script's author.
-        throw error instanceof Refusal ? new Error(error.causes) : error;
+        throw delegation.ledger.exhausted() ? new NotStarted(error.causes) : new Error(error.causes);
       }
       if (!lane) throw new Error("the agent could not be planned.");
       this.#lanes.push(lane);

@@ -1,13 +1,18 @@
 import type { ScriptError } from "../contract/workflow-state.ts";
+import type { Facts } from "./agent.ts";
 
 const MiB = 1024 * 1024;
 
 export const SCRIPT_LIMITS = {
   sourceBytes: MiB / 4,
+  /** Calls of agent(), of changes() and of workflow(), each. */
   agents: 64,
+  promptBytes: MiB / 8,
+  /** How long a script may compute while it waits for nothing. */
+  busySeconds: 60,
   /** Calls of log(), and of phase(), that are passed on. */
   notes: 2000,
-  callChars: MiB / 4,
+  callChars: MiB,
   valueChars: 16 * MiB,
   heapMb: 256,
   processMb: 512,
@@ -29,8 +34,14 @@ export interface ScriptJob {
   limits: typeof SCRIPT_LIMITS;
 }
 
-export type Question = { type: "agent"; prompt: unknown; options: unknown } | { type: "load"; name: string };
-export type Reply = { id: number; spent: number; value?: unknown; error?: string };
+/** Each is named for the function that asks it. */
+export type Question =
+  | { type: "agent"; prompt: unknown; options: unknown }
+  | { type: "changes"; options: unknown }
+  | { type: "workflow"; name: string };
+export type Answer = { value?: unknown; facts?: Facts };
+export type Reply = Answer & { id: number; spent: number; error?: string };
 export type Note = { type: "log" | "phase"; text: string };
-export type Ending = { type: "returned"; value: string } | { type: "failed"; error: ScriptError };
+export type Ending =
+  { type: "returned"; value: string; report: string | undefined } | { type: "failed"; error: ScriptError };
 export type FromScript = (Question & { id: number }) | Note | Ending;

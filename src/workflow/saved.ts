@@ -1,8 +1,9 @@
 import { existsSync, readdirSync } from "node:fs";
-import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
+import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { oneLine } from "../text/plain.ts";
+import { readTextFile } from "../config/text-file.ts";
+import { messageOf, oneLine } from "../text/plain.ts";
 import { cleanSource, parseFault, parseScript } from "./parse.ts";
 import { SCRIPT_LIMITS } from "./protocol.ts";
 
@@ -35,12 +36,12 @@ const filesNamed = (name: string, places: Places): string[] =>
     .map((folder) => join(folder, fileName(name)))
     .filter((file) => existsSync(file));
 
-async function readScript(file: string): Promise<string> {
-  const stats = await stat(file);
-  if (!stats.isFile()) throw new Error(`${file} is not a file.`);
-  if (stats.size > SCRIPT_LIMITS.sourceBytes)
-    throw new Error(`${file} is ${stats.size} bytes; the limit is ${SCRIPT_LIMITS.sourceBytes}.`);
-  return cleanSource(await readFile(file, "utf8"));
+function readScript(file: string): string {
+  try {
+    return cleanSource(readTextFile(file, SCRIPT_LIMITS.sourceBytes));
+  } catch (error) {
+    throw new Error(`${file} cannot be read: ${messageOf(error)}.`);
+  }
 }
 
 function namesIn(folder: string): string[] {
@@ -53,6 +54,27 @@ function namesIn(folder: string): string[] {
 
 export const listWorkflows = (places: Places): string[] =>
   [...new Set(folders(places).flatMap(namesIn))].filter((name) => NAME.test(name)).sort();
+
+/** What the workflow of this name does, or why it cannot run. */
+export function describeWorkflow(name: string, places: Places): string {
+  try {
+    return parseScript(readScript(filesNamed(name, places)[0] ?? name)).description || "(no description)";
+  } catch (error) {
+    return `It cannot run: ${parseFault(error)}`;
+  }
+}
+
+/** Every workflow that a person can run, and those that wait for their trust. */
+export function catalogue(places: Places): string {
+  const untrusted = places.trusted ? [] : namesIn(projectFolder(places));
+  return [
+    "Run one with /dede run <workflow> [args]",
+    ...listWorkflows(places).map((name) => `${name}\n  ${describeWorkflow(name, places)}`),
+    untrusted.length > 0
+      ? `Not trusted yet, in ${projectFolder(places)}: ${oneLine(untrusted.join(", "), 400)}. Trust the project with /trust.`
+      : `Your own go in ${personalFolder(places)} or .pi/workflows.`,
+  ].join("\n");
+}
 
 /** The source of the project's script of this name, else the person's, else the shipped one. */
 export async function findWorkflow(name: string, places: Places): Promise<string> {
@@ -77,7 +99,7 @@ export async function saveWorkflow(name: string, source: string, places: Places)
   const text = cleanSource(source);
   const existing = filesNamed(name, places);
   for (const file of existing)
-    if ((await readScript(file)).trim() !== text.trim())
+    if (readScript(file).trim() !== text.trim())
       throw new Error(`The script was not saved: ${file} is a different workflow of that name. Choose another name.`);
   if (existing.includes(target)) return target;
   await mkdir(personalFolder(places), { recursive: true });

@@ -2,12 +2,15 @@
 import { format, types } from "node:util";
 import { runInContext } from "node:vm";
 import { parentPort, workerData } from "node:worker_threads";
+import { diffParts } from "./diff-parts.js";
 import { createRealm } from "./script-realm.js";
 
 /** @import { FromScript, Note, Program, Question, Reply, ScriptError, ScriptJob } from "./protocol.ts" */
 /** @typedef {(previous: unknown, item: unknown, index: number) => unknown} Stage */
+/** @typedef {{ value: unknown, report?: string | undefined }} Outcome */
 
 const TEXT_CHARS = 2000;
+const PART_BYTES = 40_000;
 const SCRIPT_FRAME = /^ +at .*?<workflow:(.*)>:(\d+):\d+\)?$/m;
 const port = /** @type {import("node:worker_threads").MessagePort} */ (parentPort);
 
@@ -30,11 +33,17 @@ function plainValue(_key, value) {
   return typeof value === "bigint" ? String(value) : value;
 }
 
+/** The same data, made of the script's own objects. @param {typeof globalThis} global @param {unknown} value @returns {unknown} */
+const inRealm = (global, value) => (value === undefined ? undefined : global.JSON.parse(JSON.stringify(value)));
+
 /** The line to the master. Every limit is applied at this end, so that a flood never reaches it. */
 class Master {
   /** @type {Map<number, (reply: Reply) => void>} */
   waiting = new Map();
-  counts = { agent: 0, load: 0, log: 0, phase: 0 };
+  /** Of the agent with each label that finished last. @type {Map<unknown, Reply["facts"]>} */
+  facts = new Map();
+  counts = { agent: 0, changes: 0, workflow: 0, log: 0, phase: 0 };
+  asked = 0;
   spent = 0;
 
   /** @param {ScriptJob} job */
@@ -42,6 +51,7 @@ class Master {
     this.job = job;
     port.on("message", (/** @type {Reply} */ reply) => {
       this.spent = reply.spent;
+      if (reply.facts) this.facts.set(reply.facts.label, reply.facts);
       this.waiting.get(reply.id)?.(reply);
       this.waiting.delete(reply.id);
       if (this.waiting.size === 0) port.unref();
@@ -60,11 +70,11 @@ class Master {
   /** @param {Question} question @param {typeof globalThis} global @returns {Promise<unknown>} */
   ask(question, global) {
     const { agents, callChars } = this.job.limits;
-    const call = question.type === "agent" ? "agent()" : "workflow()";
+    const call = `${question.type}()`;
     const json = JSON.stringify(question);
     if (json.length > callChars) throw new global.Error(`${call} was given over ${callChars} characters.`);
     if (++this.counts[question.type] > agents) throw new global.Error(`A run may call ${call} ${agents} times.`);
-    const id = this.counts.agent + this.counts.load;
+    const id = ++this.asked;
     // Made now, while the script's line is on the stack.
     const failure = new global.Error();
     port.ref();
@@ -72,17 +82,21 @@ class Master {
     return new global.Promise((resolve, reject) =>
       this.waiting.set(id, ({ value = null, error }) =>
         error === undefined
-          ? resolve(global.JSON.parse(JSON.stringify(value)))
+          ? resolve(inRealm(global, value))
           : reject(Object.assign(failure, { message: `${call}: ${error}` })),
       ),
     );
   }
 }
 
-/** @param {Master} master @param {Program} program @param {unknown} args @param {boolean} nested @returns {Promise<unknown>} */
-function run(master, program, args, nested) {
+/** @param {Master} master @param {Program} program @param {unknown} args @param {boolean} nested @returns {Promise<Outcome>} */
+async function run(master, program, args, nested) {
   const { context, global } = createRealm();
   const total = master.job.budget;
+  /** @type {string | undefined} */
+  let report;
+  /** @type {Outcome | undefined} */
+  let called;
   /** @param {unknown} list @param {string} usage @returns {unknown[]} */
   const listOf = (list, usage) => {
     if (!Array.isArray(list)) throw new global.TypeError(`Call it as ${usage}.`);
@@ -91,7 +105,7 @@ function run(master, program, args, nested) {
   /** @type {(...values: unknown[]) => void} */
   const log = (...values) => master.note("log", values);
   Object.assign(context, {
-    args: args === undefined ? undefined : global.JSON.parse(JSON.stringify(args)),
+    args: inRealm(global, args),
     budget: Object.freeze({
       total,
       spent: () => master.spent,
@@ -103,6 +117,23 @@ function run(master, program, args, nested) {
     phase: (title) => master.note("phase", [title]),
     /** @type {(prompt: unknown, options?: unknown) => Promise<unknown>} */
     agent: (prompt, options) => master.ask({ type: "agent", prompt, options }, global),
+    /** @type {(label: unknown) => unknown} */
+    facts: (label) => {
+      if (master.facts.has(label)) return inRealm(global, master.facts.get(label));
+      throw new global.Error(`facts(): no agent with the label ${JSON.stringify(label)} has finished.`);
+    },
+    /** @type {(options?: unknown) => Promise<unknown>} */
+    changes: (options) => master.ask({ type: "changes", options }, global),
+    /** @type {(files: unknown, bytes?: unknown) => unknown} */
+    diffParts: (files, bytes) => {
+      const list = /** @type {Parameters<typeof diffParts>[0]} */ (listOf(files, "diffParts((await changes()).files)"));
+      return inRealm(global, diffParts(list, Number(bytes) || PART_BYTES));
+    },
+    /** @type {(text: unknown) => void} */
+    report: (text) => {
+      if (typeof text !== "string") throw new global.TypeError("Call it as report(markdown).");
+      report = text;
+    },
     /** @type {(thunks: unknown) => Promise<unknown[]>} */
     parallel: (thunks) =>
       global.Promise.all(
@@ -123,20 +154,24 @@ function run(master, program, args, nested) {
     /** @type {(name: unknown, innerArgs?: unknown) => Promise<unknown>} */
     workflow: async (name, innerArgs) => {
       if (nested) throw new global.Error("workflow() goes only one level deep.");
-      const inner = await master.ask({ type: "load", name: String(name) }, global);
-      return run(master, /** @type {Program} */ (inner), innerArgs, true);
+      const inner = await master.ask({ type: "workflow", name: String(name) }, global);
+      called = await run(master, /** @type {Program} */ (inner), innerArgs, true);
+      return called.value;
     },
   });
-  return runInContext(program.code, context, { filename: `<workflow:${nested ? program.name : ""}>` })();
+  const value = await runInContext(program.code, context, { filename: `<workflow:${nested ? program.name : ""}>` })();
+  // A script that only passes on another's value passes on its report too.
+  return { value, report: report ?? (value === called?.value ? called?.report : undefined) };
 }
 
 /** @param {ScriptJob} job @returns {Promise<void>} */
 async function main(job) {
-  const result = await run(new Master(job), job.program, job.args, false);
+  const { value: result, report } = await run(new Master(job), job.program, job.args, false);
   const value = typeof result === "string" ? result : (JSON.stringify(result, plainValue, 2) ?? "");
-  if (value.length > job.limits.valueChars)
-    throw new Error(`The script returned ${value.length} characters; the limit is ${job.limits.valueChars}.`);
-  send({ type: "returned", value });
+  const length = value.length + (report?.length ?? 0);
+  if (length > job.limits.valueChars)
+    throw new Error(`The script returned ${length} characters; the limit is ${job.limits.valueChars}.`);
+  send({ type: "returned", value, report });
 }
 
 // The master heeds only the first ending. A rejection of main() arrives here too.

@@ -2,11 +2,11 @@ import { fork } from "node:child_process";
 import { tmpdir } from "node:os";
 import { fileURLToPath } from "node:url";
 import { messageOf } from "../text/plain.ts";
-import type { Ending, FromScript, Note, Question, Reply, ScriptJob } from "./protocol.ts";
+import type { Answer, Ending, FromScript, Note, Question, Reply, ScriptJob } from "./protocol.ts";
 
 export interface ScriptHost {
   /** A rejection is thrown in the script, at the line that asked. */
-  answer(question: Question): Promise<unknown>;
+  answer(question: Question): Promise<Answer>;
   note(note: Note): void;
   spent(): number;
 }
@@ -26,17 +26,32 @@ export function runScript(job: ScriptJob, host: ScriptHost, signal: AbortSignal)
     killSignal: "SIGKILL",
   });
   let ending: Ending | undefined;
+  let unanswered = 0;
+  let busy: NodeJS.Timeout | undefined;
   const failure = (message: string): Ending => ({ type: "failed", error: { message } });
+  const end = (first: Ending): void => {
+    ending ??= first;
+    subprocess.kill("SIGKILL");
+  };
+  // Every question is answered in a bounded time, so this bounds the whole run.
+  const watchBusy = (): void => {
+    const { busySeconds } = job.limits;
+    const why = `The script computed for ${busySeconds} s without waiting for anything. Look for an endless loop.`;
+    clearTimeout(busy);
+    if (unanswered === 0 && !ending) busy = setTimeout(end, busySeconds * 1000, failure(why));
+  };
   // A process that has gone is reported when it closes.
   const send = (message: ScriptJob | Reply): boolean => subprocess.send(message, () => {});
   const reply = async (question: Question, id: number): Promise<void> => {
-    const outcome = await host.answer(question).then(
-      (value) => ({ value }),
-      (error) => ({ error: messageOf(error) }),
-    );
+    unanswered++;
+    watchBusy();
+    const outcome = await host.answer(question).catch((error: unknown) => ({ error: messageOf(error) }));
+    unanswered--;
+    watchBusy();
     send({ id, spent: host.spent(), ...outcome });
   };
 
+  watchBusy();
   subprocess.on("spawn", () => send(job));
   subprocess.on("error", (error) => {
     ending ??= failure(`The script's process failed: ${error.message}`);
@@ -45,15 +60,14 @@ export function runScript(job: ScriptJob, host: ScriptHost, signal: AbortSignal)
     if (ending || signal.aborted) return;
     if ("id" in message) void reply(message, message.id);
     else if ("text" in message) host.note(message);
-    else {
-      ending = message;
-      subprocess.kill("SIGKILL");
-    }
+    else end(message);
   });
   return new Promise((resolve) =>
     subprocess.on("close", (code, killedBy) => {
       const death = `The script's process died (${killedBy ?? `exit code ${code}`}).`;
-      resolve(ending ?? failure(`${death} It most likely ran out of memory; it may use ${job.limits.heapMb} MB.`));
+      ending ??= failure(`${death} It most likely ran out of memory; it may use ${job.limits.heapMb} MB.`);
+      clearTimeout(busy);
+      resolve(ending);
     }),
   );
 }

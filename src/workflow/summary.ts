@@ -3,12 +3,13 @@ import { sumUsage } from "../contract/usage.ts";
 import type { AgentState, WorkflowState } from "../contract/workflow-state.ts";
 import { excerpts, type SaveText } from "../report/excerpts.ts";
 import { formatCost, formatDuration, formatTokens } from "../text/figures.ts";
-import { counted } from "../text/plain.ts";
+import { counted, messageOf, oneLine } from "../text/plain.ts";
 import { quoteWithin, type Room, sizeOf } from "../text/quote.ts";
 
 const SECTION: Room = { bytes: 1500, lines: 20 };
-/** Kept free for a heading and for the line that gives the path. */
-const RESERVED: Room = { bytes: 1200, lines: 4 };
+const PATH_BYTES = 400;
+/** Kept free for a heading and for the lines that give paths. */
+const RESERVED: Room = { bytes: 1200 + PATH_BYTES, lines: 4 };
 const LOG_LINES = 5;
 
 function headline({ status, durationMs, agents, failed, usageByModel, budget }: WorkflowState): string {
@@ -25,8 +26,17 @@ function section(heading: string, text: string): string[] {
   return text === "" ? [] : [heading, cut ? `${quoted}…` : quoted];
 }
 
-const caption = ({ label, status, sessionId }: AgentState): string =>
-  `[${label}: ${status}${sessionId ? `, session ${sessionId}` : ""}]`;
+const caption = ({ label, status, isDoubtful, handle }: AgentState): string =>
+  `[${label}: ${status}${isDoubtful ? ", but check this" : ""}${handle ? `, ${handle}` : ""}]`;
+
+/** A report stands in for the value, which would say the same again at the model's expense. */
+function valueBeside(value: string, saveText: SaveText): string[] {
+  try {
+    return value ? [`The returned value is in ${oneLine(saveText(value), PATH_BYTES)}`] : [];
+  } catch (error) {
+    return [`The returned value could not be saved: ${oneLine(messageOf(error))}`];
+  }
+}
 
 /** The one result that the model sees. Everything that a script or a child wrote is quoted. */
 export function summariseWorkflow(state: WorkflowState, saveText: SaveText): string {
@@ -36,6 +46,9 @@ export function summariseWorkflow(state: WorkflowState, saveText: SaveText): str
     ...agents.filter(({ status }) => status === "failed" || status === "timed_out"),
     ...agents.filter(({ status }) => status === "cancelled"),
   ];
+  const measured = agents
+    .filter((agent) => agent.measured)
+    .sort((one, other) => Number(other.isDoubtful) - Number(one.isDoubtful));
   const top = [
     headline(state),
     quoteWithin(state.name, SECTION).quoted,
@@ -44,6 +57,7 @@ export function summariseWorkflow(state: WorkflowState, saveText: SaveText): str
       error ? `${error.script ? `${error.script}: ` : ""}${error.message || "(no message)"}` : "",
     ),
     ...section("Agents that gave null:", unanswered.map((a) => `${caption(a)} ${a.errorMessage ?? ""}`).join("\n")),
+    ...section("Measured:", measured.map((agent) => `${caption(agent)} ${agent.measured}`).join("\n")),
     ...section("Latest log lines:", state.log.slice(-LOG_LINES).join("\n")),
   ];
   const used = sizeOf(top.join("\n"));
@@ -51,7 +65,9 @@ export function summariseWorkflow(state: WorkflowState, saveText: SaveText): str
     bytes: WHOLE_SUMMARY.bytes - RESERVED.bytes - used.bytes,
     lines: WHOLE_SUMMARY.lines - RESERVED.lines - used.lines,
   };
-  const value = whole?.value ?? state.value;
+  const { value = "", report } = whole ?? state;
+  if (report)
+    return [...top, "Report:", ...excerpts([report], room, saveText), ...valueBeside(value, saveText)].join("\n");
   if (value) return [...top, "Returned value:", ...excerpts([value], room, saveText)].join("\n");
 
   const answers = agents.flatMap((agent, index) => {

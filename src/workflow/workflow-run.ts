@@ -37,13 +37,19 @@ export class WorkflowRun {
   constructor(handle: string, job: WorkflowJob, runAgent: RunAgent, signals: AbortSignal[], agentDir: string) {
     this.handle = handle;
     const running = runWorkflow(job, runAgent, AbortSignal.any([...signals, this.#stop.signal]), (read) => {
+      // A call that the script never awaited may still report after the end.
+      if (this.#summary !== undefined) return;
       this.#read = read;
       this.onChange();
     });
     this.done = running.then((final) => {
       const { whole: _, ...workflow } = final;
       this.#read = () => workflow;
-      this.#summary = summariseWorkflow(final, (text) => saveAnswer(agentDir, text));
+      this.#summary = summariseWorkflow(final, (text) => {
+        const path = saveAnswer(agentDir, text);
+        workflow.savedIn ??= path;
+        return path;
+      });
       return { text: this.#summary, details: { workflow } };
     });
   }
@@ -62,15 +68,16 @@ export class WorkflowRun {
   }
 
   row(): ChildRow {
-    const { name, status, phases, agents, durationMs, usageByModel } = this.state;
+    const { name, status, waiting, phases, agents, durationMs, usageByModel } = this.state;
     const counts = `${agents.filter((agent) => !isLive(agent)).length} of ${counted(agents.length, "agent")} done`;
     return {
       id: oneLine(name, 40),
       handle: this.handle,
       runtime: "workflow",
       durationMs,
-      state: status,
-      ...(status === "running" && { doing: [phases.at(-1), counts].filter(Boolean).join(": ") }),
+      state: agents.some(({ needsInput }) => needsInput) ? "needs input" : status,
+      isDoubtful: status === "succeeded" && agents.some(({ isDoubtful }) => isDoubtful),
+      ...(status === "running" && { doing: waiting ?? [phases.at(-1), counts].filter(Boolean).join(": ") }),
       cost: sumUsage(Object.values(usageByModel)).cost.total,
     };
   }
