@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { sharesTree } from "../contract/identity.ts";
 import { newId } from "../contract/ids.ts";
 import { emptyReport, endedReport, laneResult } from "../contract/lane-result.ts";
-import { STRUCTURED_TEXT_BYTES, TURN_SECONDS } from "../contract/limits.ts";
+import { STRUCTURED_TEXT_BYTES, TEXT_BYTES, TURN_SECONDS } from "../contract/limits.ts";
 import type { LaneHeading, LaneResult, TurnReport } from "../contract/result.ts";
 import { promptTokens } from "../contract/usage.ts";
 import type { Master } from "../host/master.ts";
@@ -192,6 +192,8 @@ export class Lane implements RunningTurn {
     const sessionTimeMs = sessionTime(record, this.#child, master);
     started.brief(briefFor(borrower, { sessionFile: record.session.file, sessionTimeMs, inherited }, master), lender);
     Object.assign(this.#heading, { sessionId: record.session.id, sessionFile: record.session.file });
+    // Its session has the whole of a script's long prompt from now on, and the heading is stored again and again.
+    this.#heading.goal = headBytes(this.#heading.goal, TEXT_BYTES.goal);
     this.#journal.start(this.#heading, stampOf(process.pid));
     this.#say(undefined);
     const { model, tools, timeoutSeconds } = this.#heading;

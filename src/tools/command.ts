@@ -51,8 +51,8 @@ const ACTIONS: Record<string, Action> = {
     run: async (invocation) => (await lazily(() => import("./setup.ts"))).setUp(invocation),
   },
   run: {
-    usage: "<workflow> [args]",
-    does: "run a saved workflow",
+    usage: "[workflow] [args]",
+    does: "run a saved workflow, or list them",
     run: async ({ services, name, rest }) =>
       (await lazily(() => import("./workflow.ts"))).runByHand(services, name, rest),
   },
@@ -87,10 +87,12 @@ export async function runCommand(services: Services, line: string, ctx: Extensio
 async function namesFor(verb: string, services: Services): Promise<{ label: string; description?: string }[]> {
   const { usage = "" } = ACTIONS[verb] ?? {};
   if (verb === "workflow") return [{ label: "on" }, { label: "off" }];
-  if (verb === "run")
-    return (await lazily(() => import("../workflow/saved.ts")))
-      .listWorkflows(services.master)
-      .map((label) => ({ label }));
+  if (verb === "run") {
+    const { listWorkflows, describeWorkflow } = await lazily(() => import("../workflow/saved.ts"));
+    const { agentDir, cwd, trusted } = services.master;
+    const places = { agentDir, cwd, trusted };
+    return listWorkflows(places).map((label) => ({ label, description: describeWorkflow(label, places) }));
+  }
   if (usage.includes("role")) {
     const profiles = allProfiles(await (await services.delegation()).readConfig());
     return profiles.map(({ name, description }) => ({ label: name, description: oneLine(description, 80) }));

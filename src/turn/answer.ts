@@ -94,13 +94,25 @@ function isOnlyToolCall(text: string): boolean {
   return !RUNS_ON.test(call.slice(opening[0].length)) && !PROSE_AFTER_CALL.test(call);
 }
 
+/** Whether the text is one JSON value, bare or in a fence. */
+export function isJson(text: string): boolean {
+  try {
+    JSON.parse(text.replace(/^```\w*\s|```$/g, ""));
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /** The answer in a final message that has no tool calls, or why it holds none. */
-export function readAnswer(text: string): { answer: string } | { fault: string } {
+export function readAnswer(text: string, wantsJson = false): { answer: string } | { fault: string } {
   const isBlank = (rest: string): boolean => !/[^\s\p{Cf}]/u.test(rest);
   if (isBlank(text)) return { fault: "it was empty, or only thinking" };
   const answer = withoutReasoning(text).trim();
   if (isBlank((answer || text).replace(STRAY_TAG, ""))) return { fault: "it was only a stray tag" };
   if (!answer) return { fault: "it held only reasoning" };
+  // JSON that was asked for may well have the shape of a call.
+  if (wantsJson && (isJson(answer) || !CALL_OPENS.test(answer))) return { answer };
   return isOnlyToolCall(answer) ? { fault: "it was only a tool call written as text" } : { answer };
 }
 

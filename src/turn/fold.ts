@@ -2,7 +2,7 @@ import { emptyReport } from "../contract/lane-result.ts";
 import type { LaneStatus, TurnReport } from "../contract/result.ts";
 import { addSpending, costOf, type Spending } from "../contract/usage.ts";
 import { oneLine } from "../text/plain.ts";
-import { isReport, readAnswer, withoutReasoning } from "./answer.ts";
+import { isJson, isReport, readAnswer, withoutReasoning } from "./answer.ts";
 import type { ChildEvent, EventOf } from "./child.ts";
 import { isWarning } from "./deadline.ts";
 import { ToolFacts } from "./tool-facts.ts";
@@ -21,6 +21,7 @@ export class Fold {
   readonly tools: ToolFacts;
   shortfall: Shortfall = { cause: "The child ended without an answer.", mayAskAgain: false };
   readonly #facts: TurnReport;
+  readonly #wantsJson: boolean;
   readonly #startedAt = performance.now();
   /** A steered child can finish more than once in a turn. */
   readonly #answers: string[] = [];
@@ -34,7 +35,8 @@ export class Fold {
   /** The child had already answered when a warning reached it, so what follows cannot replace that answer. */
   #sealed = false;
 
-  constructor(model: string, tools: readonly string[], usageByModel: Spending = {}) {
+  constructor(model: string, tools: readonly string[], usageByModel: Spending = {}, wantsJson = false) {
+    this.#wantsJson = wantsJson;
     this.#facts = { ...emptyReport(model, "running"), usageByModel, doing: "starting" };
     this.tools = new ToolFacts(tools);
   }
@@ -112,8 +114,9 @@ export class Fold {
     const said = withoutReasoning(reply.text || (wasCutShort ? this.#streaming : "")).trim();
     this.#facts.model = reply.model;
     this.#streaming = "";
-    const reading = readReply(reply);
+    const reading = readReply(reply, this.#wantsJson);
     if (typeof reading === "string") {
+      if (this.#wantsJson && isJson(reading)) this.#report = "";
       this.#answers.push(...(this.#report.length > reading.length ? [this.#report] : []), reading);
       this.#owesAnswer = false;
       this.#report = "";
@@ -126,13 +129,13 @@ export class Fold {
   }
 }
 
-function readReply({ stop, error, text, hasCalls }: EventOf<"reply">): string | Shortfall {
+function readReply({ stop, error, text, hasCalls }: EventOf<"reply">, wantsJson: boolean): string | Shortfall {
   const failure = (cause: string): Shortfall => ({ cause, mayAskAgain: false });
   if (stop === "error") return failure(`The model request failed: ${providerSentence(error)}`);
   if (stop === "length") return failure("The answer was cut off at the model's output limit.");
   if (stop === "aborted") return failure("The child's request was aborted, and not by the master.");
   // Some servers say "stop" beside tool calls.
-  const reading = hasCalls ? { fault: "it was a tool call" } : readAnswer(text);
+  const reading = hasCalls ? { fault: "it was a tool call" } : readAnswer(text, wantsJson);
   if ("answer" in reading) return reading.answer;
   return { cause: `The child's last message was no answer: ${reading.fault}.`, mayAskAgain: true };
 }

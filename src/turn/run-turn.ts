@@ -1,3 +1,4 @@
+import { JSON_ANSWER } from "../contract/json-answer.ts";
 import { endedReport } from "../contract/lane-result.ts";
 import type { TurnReport } from "../contract/result.ts";
 import type { Spending } from "../contract/usage.ts";
@@ -50,11 +51,12 @@ type Ending = { kind: "settled" } | { kind: "failed" | "timed_out" | "cancelled"
 
 const WARNING_SHARE = 0.8;
 const ASK_AGAIN =
-  "Your last message held no answer. If you need a tool, call it properly. Otherwise give your final answer now, as plain text.";
+  "Your last message held no answer. If you need a tool, call it properly. Otherwise give your final answer now, as";
 
 /** Runs one turn of any child: the deadline, the cost limit, the facts and the outcome. The caller stops the child. */
 export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEvent: (event: ChildEvent) => void): Turn {
-  const fold = new Fold(plan.model, plan.tools, plan.spent);
+  const wantsJson = plan.task?.includes(JSON_ANSWER);
+  const fold = new Fold(plan.model, plan.tools, plan.spent, wantsJson);
   const clock = new TurnClock();
   const timedOut: Ending = { kind: "timed_out", cause: `No final answer within ${plan.timeoutSeconds} s.` };
   // The first ending recorded wins.
@@ -100,7 +102,7 @@ export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEve
     }
     if (!open || fold.answered || !fold.shortfall.mayAskAgain || !mayAskAgain) return end({ kind: "settled" });
     mayAskAgain = false;
-    await prompt(ASK_AGAIN);
+    await prompt(`${ASK_AGAIN} ${wantsJson ? JSON_ANSWER : "plain text"}.`);
   }
 
   function checkCost(): void {
