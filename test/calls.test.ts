@@ -98,12 +98,13 @@ describe("calls as models write them", () => {
     return result.text;
   }
 
-  test("a fresh session declares one tool of ours, in a schema that every provider takes", async () => {
+  test("a fresh session declares two tools of ours, in a schema that every provider takes", async () => {
     await world().pi.prompt("MASTER");
     const [{ tools, body }] = world().masterRequests();
-    expect(tools.filter((name) => name.startsWith("dede"))).toEqual(["dede_delegate"]);
+    expect(tools.filter((name) => name.startsWith("dede"))).toEqual(["dede_delegate", "dede_agents"]);
     const { description, input_schema: schema } = body.tools.find(({ name }) => name === "dede_delegate");
-    expect(description).toMatch(/Use it.*Not for/);
+    expect(description).toMatch(/Use it.*not for.*A goal must stand alone unless its lane asks for fork/);
+    expect(description).not.toContain("More profiles");
     const check = (node) => {
       expect(node.type).toBeTypeOf("string");
       for (const word of ["anyOf", "oneOf", "const", "if", "pattern", "patternProperties"])
@@ -142,6 +143,25 @@ describe("calls as models write them", () => {
     expect(world().model.requests.findLast((request) => goalOf(request) === "two").tools).toEqual([]);
   });
 
+  test("a call in another tool's words runs, and a worker that asks for no tools has none", async () => {
+    const tasks = [
+      { subagent_type: "Explore", description: "Look", prompt: "seek", timeout_seconds: 60, tools: ["Glob"] },
+      { agent: "worker", task: "think", tools: "none" },
+    ];
+    const { results } = await world().call("dede_delegate", { ...inProcess, tasks });
+    expect(results).toMatchObject([
+      { profile: "scout", tools: ["find"], timeoutSeconds: 60, finalText: "Answer to: seek" },
+      { profile: "worker", tools: [], finalText: "Answer to: think" },
+    ]);
+    expect(world().model.requests.findLast((request) => goalOf(request) === "think").tools).toEqual([]);
+  });
+
+  test("two children can be given the same follow-up", async () => {
+    const { results } = await run({ agents: [{ goal: "here" }, { goal: "there" }] });
+    const agents = results.map(({ handle }) => ({ continueFrom: handle, goal: "List the risks you saw" }));
+    expect(await run({ agents })).toMatchObject({ status: "succeeded", results: { length: 2 } });
+  });
+
   test("a goal that looks like a command stays text", async () => {
     const goals = ["/dede list", "!touch made", "@AGENTS.md"];
     const { results } = await run({ runtime: "process", agents: goals.map((goal) => ({ goal })) });
@@ -155,7 +175,7 @@ describe("calls as models write them", () => {
       { id: "b", timeoutSeconds: 5, env: { PATH: "/x", https_proxy: "hush-hush" }, goal: "three" },
     ]);
     for (const part of [
-      'scout, reviewer, worker, custom, not "reviwer"',
+      'no profile "reviwer". Nearest: reviewer (Reviews one',
       "priority is not a field",
       "4200 bytes of UTF-8; the limit is 4096",
       '"anth/mian" is unknown. Nearest usable: anth/main',
@@ -186,6 +206,7 @@ describe("calls as models write them", () => {
     ["an ambiguous model", { model: "cheap", goal: "a" }, "ambiguous. Choose from: anth/cheap"],
     ["a model without a key", { model: "anthropic/claude-haiku-4-5", goal: "a" }, "has no credentials"],
     ["tools beyond the preset", { toolPreset: "read-only", tools: ["bash"], goal: "a" }, "does not include bash"],
+    ["a tool that nobody granted", { tools: ["web_search"], goal: "a" }, "Only the user can grant"],
     ["a long system prompt", { systemPrompt: "x".repeat(8193), goal: "a" }, "the limit is 8192"],
   ])("%s: refused", async (_, lanes, cause) => {
     expect(await refusalOf(lanes)).toContain(cause);

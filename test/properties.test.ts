@@ -2,13 +2,12 @@ import * as fc from "fast-check";
 import { Check } from "typebox/value";
 import { describe, expect, test } from "vitest";
 import { RoutedCallSchema } from "../src/contract/call.ts";
-import { laneResult } from "../src/contract/lane-result.ts";
-import { PROFILE_NAMES, THINKING_LEVELS, TOOL_NAMES } from "../src/contract/profiles.ts";
+import { emptyReport, laneResult } from "../src/contract/lane-result.ts";
+import { BUILT_IN_PROFILES, THINKING_LEVELS, TOOL_NAMES } from "../src/contract/profiles.ts";
 import { repairCall } from "../src/contract/repair.ts";
 import { summarise } from "../src/report/summary.ts";
 import { lineSplitter } from "../src/text/lines.ts";
 import { headBytes, oneLine } from "../src/text/plain.ts";
-import { emptyReport } from "../src/turn/fold.ts";
 
 const holds = (property, numRuns = 300) => fc.assert(property, { seed: 20270104, numRuns });
 const anyText = fc.string({ unit: "binary" });
@@ -26,7 +25,7 @@ describe("call repair", () => {
     {
       id: fc.stringMatching(/^[a-z][a-z0-9-]{0,31}$/),
       goal: prose,
-      profile: fc.constantFrom(...PROFILE_NAMES),
+      profile: fc.constantFrom(...BUILT_IN_PROFILES.keys()),
       thinking: fc.constantFrom(...THINKING_LEVELS),
       tools: fc.subarray([...TOOL_NAMES], { minLength: 1 }),
       timeoutSeconds: fc.integer({ min: 30, max: 1800 }),
@@ -35,21 +34,21 @@ describe("call repair", () => {
   );
   const validCall = fc.record({ objective: prose, agents: fc.array(lane, { minLength: 1, maxLength: 3 }) });
 
-  test("anything becomes a call that fits the schema, with well-formed ids", () => {
-    holds(
+  test("anything becomes a call that fits the schema, with well-formed ids", async () => {
+    await holds(
       fc.property(fc.oneof(messyCall, fc.jsonValue()), (raw) => {
         const call = repairCall(raw);
         expect(Check(RoutedCallSchema, call)).toBe(true);
         for (const { id } of call.agents) expect(id).toMatch(/^[a-z][a-z0-9-]{0,31}$/);
         if (!call.faults) expect(repairCall(call)).toEqual(call);
-        if (!call.objective || call.agents.some(({ goal }) => !goal)) expect(call.faults).toBeDefined();
+        if (call.agents.some(({ goal }) => !goal)) expect(call.faults).toBeDefined();
       }),
       1500,
     );
   });
 
-  test("a valid call is unchanged, however it is wrapped or padded", () => {
-    holds(
+  test("a valid call is unchanged, however it is wrapped or padded", async () => {
+    await holds(
       fc.property(validCall, fc.constantFrom("", " ", null, {}, []), (call, blank) => {
         const padded = call.agents.map((each) => ({ model: blank, env: blank, resume: blank, ...each }));
         for (const raw of [call, JSON.stringify(call), { ...call, agents: JSON.stringify(padded) }])
@@ -57,6 +56,63 @@ describe("call repair", () => {
       }),
     );
   });
+
+  test("a lane that says it has no tools gets none, however it is spelled or padded", async () => {
+    const key = fc.constantFrom("tools", "Tools", "allowed_tools");
+    const no = fc.constantFrom("none", " None", ["none"], '["none"]', false, [], "[]");
+    const padding = fc.dictionary(fc.constantFrom("model", "resume"), fc.constantFrom("", null, "none", false));
+    await holds(
+      fc.property(key, no, padding, (name, value, blanks) => {
+        const [worker, limit] = [{ profile: "worker", goal: "go", ...blanks }, { [name]: value }];
+        const own = { ...worker, ...limit };
+        for (const raw of [{ agents: [own] }, own, { ...limit, agents: [worker] }])
+          expect(repairCall(raw)).toEqual({
+            objective: "",
+            agents: [{ id: "worker-1", profile: "worker", goal: "go", toolPreset: "none" }],
+          });
+      }),
+    );
+  });
+
+  test.each([
+    [
+      { description: "Find it", prompt: "go", subagent_type: "Explore", run_in_background: true },
+      { background: true, agents: [{ id: "explore-1", profile: "Explore", goal: "go" }] },
+    ],
+    [
+      { tasks: [{ agent: "scout", task: "go", timeout_seconds: "90", tools: "Read, Glob" }], context: "fork" },
+      { agents: [{ profile: "scout", goal: "go", timeoutSeconds: 90, tools: ["read", "find"], contextMode: "fork" }] },
+    ],
+    [
+      {
+        model: "a/b",
+        agents: [{ description: "one" }, { goal: "two", model: "c/d" }, { goal: "", timeoutSeconds: 30 }],
+      },
+      {
+        agents: [
+          { goal: "one", model: "a/b" },
+          { goal: "two", model: "c/d" },
+        ],
+      },
+    ],
+    [
+      {
+        agents: [{ name: "Other", id: "a", goal: "", task: "go", readonly: true, timeoutMs: 60_000, runtime: "pane" }],
+      },
+      { runtime: "pane", agents: [{ id: "a", goal: "go", toolPreset: "read-only", timeoutSeconds: 60 }] },
+    ],
+  ])("another tool's call is understood: %j", (raw, expected) => {
+    expect(repairCall(raw)).toMatchObject(expected);
+    expect(repairCall(raw).faults).toBeUndefined();
+  });
+
+  test.each([{ allowWrite: false }, { permissions: "none" }, { disallowedTools: ["bash"] }, { prompt: "and this" }])(
+    "what would be lost without %j is refused",
+    (more) => {
+      const { faults } = repairCall({ agents: [{ profile: "worker", goal: "go", ...more }] });
+      expect(faults).toEqual([expect.stringContaining(`${Object.keys(more)} is not a field`)]);
+    },
+  );
 });
 
 describe("the line reader", () => {
@@ -70,8 +126,8 @@ describe("the line reader", () => {
     return { seen, fits };
   }
 
-  test("gives the whole lines up to the first that is too long, wherever the chunks end", () => {
-    holds(
+  test("gives the whole lines up to the first that is too long, wherever the chunks end", async () => {
+    await holds(
       fc.property(lines, fc.integer({ min: 1, max: 40 }), fc.integer({ min: 4, max: 60 }), (sent, size, limit) => {
         const bytes = Buffer.from(`${sent.map((line) => `${line}\n`).join("")}torn`);
         const tooLong = sent.findIndex((line) => Buffer.byteLength(line) > limit);
@@ -85,8 +141,8 @@ describe("the line reader", () => {
 });
 
 describe("cutting", () => {
-  test("keeps the longest start that fits, on a whole character", () => {
-    holds(
+  test("keeps the longest start that fits, on a whole character", async () => {
+    await holds(
       fc.property(anyText, fc.nat(40), (text, bytes) => {
         const head = headBytes(text, bytes);
         const [next] = text.slice(head.length);
@@ -143,8 +199,8 @@ describe("the summary", () => {
     resumeHandle: `dede_000000000${at}`,
   });
 
-  test("stays within its limits, keeps every handle, saves what it cuts, and cannot be forged", () => {
-    holds(
+  test("stays within its limits, keeps every handle, saves what it cuts, and cannot be forged", async () => {
+    await holds(
       fc.property(fc.array(outcome, { minLength: 1, maxLength: 3 }), (outcomes) => {
         const lanes = outcomes.map(laneOf);
         const saved = [];

@@ -1,7 +1,11 @@
 import { oneLine } from "../text/plain.ts";
-import { type Fields, ourCall, ourLane, ourToolName, ourWord } from "./aliases.ts";
-import { type Call, HANDLE_FIELDS, type LaneRequest, RoutedCallSchema } from "./call.ts";
+import { ourToolName, ourWord } from "./aliases.ts";
+import { type Fields, isBlank, isFields, isFiller, isNo, unwrapJson } from "./blanks.ts";
+import { type Call, type LaneRequest, RoutedCallSchema } from "./call.ts";
 import { MAX_LANES, TEXT_BYTES } from "./limits.ts";
+import { rearranged } from "./rearrange.ts";
+
+export { unwrapJson };
 
 /** The part of JSON Schema that the call's schema uses. */
 interface Shape {
@@ -14,29 +18,15 @@ interface Shape {
   required?: string[];
 }
 
-const PLACEHOLDER = /^(none|null|undefined|n\/a|default|inherit)$/i;
-const PROSE = new Set(["id", "duty", ...Object.keys(TEXT_BYTES)]);
-const CALL_FIELDS = Object.keys(RoutedCallSchema.properties);
-const LANE_FIELDS = Object.keys(RoutedCallSchema.properties.agents.items.properties);
+const SHORT_TEXT_BYTES = 256;
+/** To pass over `allowWrite: false` would give a lane more than was asked. */
+const ABOUT_POWER = /tool|writ|edit|bash|shell|permission/i;
 
-const isFields = (value: unknown): value is Fields =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
-
-function isBlank(value: unknown, depth = 0): boolean {
-  if (typeof value === "string") return value.trim() === "";
-  if (typeof value === "object" && value !== null)
-    return depth < 4 && Object.values(value).every((item) => isBlank(item, depth + 1));
-  return value === undefined || value === null || value === 0;
-}
-
-/** Models sometimes send a list or an object as JSON text. */
-export function unwrapJson(value: unknown): unknown {
-  if (typeof value !== "string") return value;
-  try {
-    return JSON.parse(value);
-  } catch {
-    return value;
-  }
+function isAbsent(key: string, value: unknown, shape: Shape | undefined): boolean {
+  if (!shape && ABOUT_POWER.test(key) && isNo(value)) return false;
+  if (shape?.type === "boolean" && value === false) return false;
+  if (typeof value === "string" && shape?.enum?.includes(ourWord(value))) return false;
+  return isFiller(key, value);
 }
 
 const show = (value: unknown): string => oneLine(JSON.stringify(value) ?? "nothing", 80);
@@ -72,10 +62,7 @@ class Repair {
     const unwrapped = unwrapJson(value);
     if (shape.type === "array") return this.list(unwrapped, shape.items ?? {}, path);
     if (shape.type === "integer") return this.integer(unwrapped, shape, path);
-    if (shape.type === "boolean") {
-      const flag = ["false", "true"].indexOf(String(value).trim().toLowerCase());
-      return flag < 0 ? this.reject(path, "true or false", value) : flag === 1;
-    }
+    if (shape.type === "boolean") return this.flag(value, path);
     if (!isFields(unwrapped)) return this.reject(path, "an object", value);
     return shape.properties ? this.fields(unwrapped, shape, `${path}.`) : this.variables(unwrapped, path);
   }
@@ -85,10 +72,15 @@ class Repair {
     return allowed.includes(chosen) ? chosen : this.reject(path, `one of ${allowed.join(", ")}`, value);
   }
 
+  flag(value: unknown, path: string): unknown {
+    const flag = typeof value === "string" ? unwrapJson(value.toLowerCase()) : value;
+    return typeof flag === "boolean" ? flag : this.reject(path, "true or false", value);
+  }
+
   text(value: unknown, path: string): unknown {
     if (typeof value !== "string" && typeof value !== "number") return this.reject(path, "text", value);
     const text = String(value).trim();
-    const limit = Object.entries(TEXT_BYTES).find(([key]) => path.endsWith(key))?.[1] ?? 256;
+    const limit = Object.entries(TEXT_BYTES).find(([key]) => path.endsWith(key))?.[1] ?? SHORT_TEXT_BYTES;
     const bytes = Buffer.byteLength(text);
     if (bytes <= limit) return text;
     this.faults.push(`${path} is ${bytes} bytes of UTF-8; the limit is ${limit}.`);
@@ -120,17 +112,9 @@ class Repair {
   }
 }
 
-function isAbsent(key: string, value: unknown, shape: Shape | undefined): boolean {
-  if (key === "env" && isFields(value)) return Object.keys(value).every((name) => name.trim() === "");
-  if (PROSE.has(key) || typeof value !== "string")
-    return isBlank(value) || (value === false && shape?.type !== "boolean");
-  if (shape?.enum?.includes(value.trim().toLowerCase())) return false;
-  return PLACEHOLDER.test(value.trim()) || isBlank(unwrapJson(value));
-}
-
 export function normaliseId(id: string): string {
-  const words = id.toLowerCase().replace(/[^a-z0-9-]+/g, "-");
   if (/^[a-z][a-z0-9-]{0,31}$/.test(id)) return id;
+  const words = id.toLowerCase().replace(/[^a-z0-9-]+/g, "-");
   const trimmed = words.replace(/^-+|-+$/g, "");
   return (/^\d/.test(trimmed) ? `lane-${trimmed}` : trimmed).slice(0, 32);
 }
@@ -143,44 +127,6 @@ function nameLanes(lanes: LaneRequest[]): void {
       if (!lanes.some((other) => other.id === id)) lane.id = id;
     }
   }
-}
-
-/** "No tools" and `worktree: false` are choices, except from a model that fills every field with something empty. */
-function keepChoices(lane: Fields): Fields {
-  const { tools, toolPreset, worktree, id: _id, goal: _goal, ...others } = lane;
-  const fillsBlanks = Object.entries(others).some(
-    ([key, value]) => value !== undefined && value !== false && isAbsent(key, value, undefined),
-  );
-  if (fillsBlanks) return { ...lane, worktree: worktree || undefined };
-  const isEmptyList = Array.isArray(unwrapJson(tools)) && isBlank(unwrapJson(tools)) && !toolPreset;
-  const saysNone = [tools].flat().some((name) => typeof name === "string" && ourWord(name) === "none");
-  return isEmptyList || saysNone ? { ...lane, tools: undefined, toolPreset: "none" } : lane;
-}
-
-const asksNothing = (lane: unknown): boolean =>
-  isFields(lane) && ["id", "goal", ...HANDLE_FIELDS].every((key) => isAbsent(key, lane[key], undefined));
-
-/** Puts each field under our name and in our place. A call with no list of lanes may be one lane by itself. */
-function rearranged(raw: Fields): Fields {
-  const call = ourCall(raw, CALL_FIELDS);
-  if (call.agents === undefined) {
-    const entries = Object.entries(call);
-    const lane = ourLane(Object.fromEntries(entries.filter(([key]) => !CALL_FIELDS.includes(key))), LANE_FIELDS);
-    const rest = Object.fromEntries(entries.filter(([key]) => CALL_FIELDS.includes(key)));
-    return lane.goal === undefined ? call : rearranged({ ...rest, agents: [lane] });
-  }
-  const lanes = [unwrapJson(call.agents)].flat().map((item) => {
-    const lane = unwrapJson(item);
-    return isFields(lane) ? keepChoices(ourLane(lane, LANE_FIELDS)) : lane;
-  });
-  const agents = lanes.every(asksNothing) ? lanes : lanes.filter((lane) => !asksNothing(lane));
-  for (const key of ["runtime", "background"]) {
-    const [value, ...differing] = new Set(agents.map((lane) => Object(lane)[key]));
-    if (value === undefined || differing.length > 0 || (call[key] ?? value) !== value) continue;
-    call[key] = value;
-    for (const lane of agents) delete Object(lane)[key];
-  }
-  return { ...call, agents };
 }
 
 /** Turns whatever a model wrote into a call that fits the schema. It never throws, and never widens a lane's power. */
@@ -200,6 +146,6 @@ export function repairCall(raw: unknown): Call & { objective: string } {
 
 /** For the simpler tools: drops the optional fields that a model filled with nothing. */
 export function withoutBlanks<Request>(raw: unknown): Request {
-  const fields = Object.entries(Object(unwrapJson(raw))).filter(([key, value]) => !isAbsent(key, value, undefined));
+  const fields = Object.entries(Object(unwrapJson(raw))).filter(([key, value]) => !isFiller(key, value));
   return Object.fromEntries(fields) as Request;
 }
