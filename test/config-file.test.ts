@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { lstatSync, mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "@earendil-works/pi-coding-agent";
@@ -7,6 +7,8 @@ import * as fc from "fast-check";
 import { afterAll, beforeEach, describe, expect, it } from "vitest";
 import { editorSchema, SCHEMA_FILE } from "../scripts/write-config-schema.ts";
 import { type Config, loadConfig } from "../src/config/load.ts";
+import { findProfile, passedOverIn } from "../src/config/profile.ts";
+import { saveModel } from "../src/config/save-model.ts";
 
 const cwd = mkdtempSync(join(tmpdir(), "dede-config-"));
 const agentDir = join(cwd, "agent");
@@ -42,7 +44,12 @@ describe("merging", () => {
     const empty = { env: {}, additionalArgs: [] };
     expect(await load()).toStrictEqual({
       maxConcurrent: 3,
-      context: { forkMinTokens: 4000, forkMaxContextRatio: 0.7 },
+      context: { forkMinTokens: 4000, forkMaxContextRatio: 0.7, forkMaxBilledTokens: 4000 },
+      maxCost: {},
+      additionalArgs: [],
+      roles: [],
+      skippedRoles: [],
+      roleFolders: [join(cwd, ".pi", "agents"), join(agentDir, "agents")].map((path) => ({ path, state: "absent" })),
       profiles: { scout: empty, reviewer: empty, worker: empty, custom: empty },
       files: [globalFile, projectFile].map((path) => ({ path, state: "absent" })),
     });
@@ -52,14 +59,21 @@ describe("merging", () => {
     const global = scout({ model: "a/b", thinking: "low", env: { A: "1", HTTPS_PROXY: "1" } });
     const project = scout({ thinking: "high", env: { A: "2" } });
     const config = await load(
-      { ...global, maxConcurrent: 1, multiplexer: "tmux", context: { forkMinTokens: 0 } },
-      { ...project, multiplexer: "zellij", context: { forkMaxContextRatio: 1 } },
+      {
+        ...global,
+        maxConcurrent: 1,
+        multiplexer: "tmux",
+        context: { forkMinTokens: 0 },
+        maxCost: { lane: 1, session: 9 },
+      },
+      { ...project, multiplexer: "zellij", context: { forkMaxContextRatio: 1 }, maxCost: { lane: 2 } },
     );
     expect(config).toMatchObject({
       ...scout({ model: "a/b", thinking: "high", env: { A: "2", HTTPS_PROXY: "1" } }),
       maxConcurrent: 1,
       multiplexer: "zellij",
       context: { forkMinTokens: 0, forkMaxContextRatio: 1 },
+      maxCost: { lane: 2, session: 9 },
     });
   });
 
@@ -86,6 +100,62 @@ describe("merging", () => {
     expect(await faultOf(load(many("A"), many("B")))).toContain(
       `${globalFile} and ${projectFile}: profiles.scout.env: 80 variables`,
     );
+  });
+});
+
+describe("a profile", () => {
+  const READ_ONLY = ["read", "grep", "find", "ls"];
+
+  it.each([
+    [["none"], { tools: [], grants: [] }],
+    [[], { tools: [], grants: [] }],
+    [["Glob", "web_search"], { tools: ["find"], grants: ["web_search"] }],
+    [["mcp__docs__*"], { tools: READ_ONLY, grants: ["mcp__docs__*"] }],
+  ])("with the tools %j", async (tools, expected) => {
+    expect(findProfile(await load(scout({ tools })), "scout")).toMatchObject({ ...expected, mayBeRaised: false });
+  });
+
+  it("that no role has is reported, since another project may have that role", async () => {
+    expect(passedOverIn(await load({ profiles: { planner: {} } }))).toEqual([expect.stringContaining('"planner"')]);
+  });
+});
+
+describe("saving a model", () => {
+  it("changes one value, whatever comments and commas are around it", async () => {
+    const gap = fc.constantFrom("", " ", "\n  ", "\r\n\t", " /* a, b */ ", " // c, d\n", " // e\n  ");
+    const entries = fc.shuffledSubarray(['"model": "a/old"', '"thinking": "low"', '"env": {"A": "1", "B": "2"}']);
+    const gaps = fc.array(gap, { minLength: 8, maxLength: 8 });
+    const comments = (text: string) => text.match(/\/\* a, b \*\/|\/\/ c, d|\/\/ e/g);
+    const wanted = fc.constantFrom("b/new", undefined);
+    const property = fc.asyncProperty(entries, gaps, fc.boolean(), wanted, async (fields, at, trails, model) => {
+      const inner = fields.map((field, index) => at[2 * index] + field + at[2 * index + 1]).join(",");
+      const comma = trails && fields.length > 0 ? "," : "";
+      const text = `${at[6]}{"profiles": {"Scout": {${inner}${comma}${at[7]}}, "worker": {}}, "maxConcurrent": 2}`;
+      const before = await load(text);
+      saveModel(globalFile, "scout", model);
+      const profiles = { ...before.profiles, scout: { ...before.profiles.scout, model } };
+      expect(await load()).toEqual({ ...before, profiles });
+      expect(comments(readFileSync(globalFile, "utf8"))).toEqual(comments(text));
+    });
+    await fc.assert(property, { seed: 1, numRuns: 100 });
+  });
+
+  it("keeps the file's layout, its mode and a link to it", () => {
+    const text = '{\n\t"profiles": {\n\t\t"scout": {\n\t\t\t"thinking": "low" // enough\n\t\t}\n\t}\n}\n';
+    writeFileSync(projectFile, text, { mode: 0o600 });
+    symlinkSync(projectFile, globalFile);
+    saveModel(globalFile, "scout", "a/b");
+    expect(readFileSync(projectFile, "utf8")).toBe(text.replace('"thinking"', '"model": "a/b",\n\t\t\t"thinking"'));
+    saveModel(globalFile, "scout", undefined);
+    expect(readFileSync(projectFile, "utf8")).toBe(text);
+    expect([lstatSync(globalFile).isSymbolicLink(), statSync(projectFile).mode & 0o777]).toEqual([true, 0o600]);
+  });
+
+  it.each([undefined, "", "// Nothing yet\n"])("begins a file that holds %j", async (text) => {
+    await load(text);
+    saveModel(globalFile, "scout", "a/b");
+    expect(await load()).toMatchObject(scout({ model: "a/b" }));
+    expect(readFileSync(globalFile, "utf8")).toContain(text ?? "");
   });
 });
 
@@ -130,6 +200,8 @@ describe("reading a file", () => {
   it.each([
     ['\uFEFF{\r\n\t"maxConcurrent": 2\r\n}\r\n', 2],
     ['{"$schema": "x", "maxConcurrent": 2}', 2],
+    ['// Mine\n{ /* two cores */ "maxConcurrent": 2, "additionalArgs": ["-ne",], }', 2],
+    ["// Nothing yet", 3],
     ["", 3],
     ["\uFEFF \r\n", 3],
   ])("accepts %j", async (text, maxConcurrent) => {
@@ -138,12 +210,10 @@ describe("reading a file", () => {
 
   it.each<[string, string | object]>([
     [":2:8: not valid JSON", `{\r\n  "a": ${SECRET}\r\n}`],
-    [":1:21: not valid JSON (trailing comma)", '{"maxConcurrent": 1,}'],
-    [":1:1: not valid JSON (comments are not allowed)", "// note\n{}"],
     [':2:1: duplicate key "context"', '{"context": {},\n"context": {}}'],
     [':1:2: "__proto__" cannot be a key', '{"__proto__": {}}'],
     [': profiles.scout: unknown key "modle" (allowed: model, thinking,', scout({ modle: SECRET })],
-    [': profiles: unknown key "planner" (allowed: scout,', { profiles: { planner: {} } }],
+    [": maxCost.lane: ", { maxCost: { lane: 0 } }],
     [": profiles.scout.thinking: ", scout({ thinking: SECRET })],
     [": profiles.scout.timeoutSeconds: ", scout({ timeoutSeconds: 29 })],
     [": profiles.scout.env: Path is protected", scout({ env: { Path: SECRET } })],
@@ -155,17 +225,17 @@ describe("reading a file", () => {
     [": additionalArgs[0]: -e needs a value", { additionalArgs: ["-e", "--api-key", SECRET] }],
     [": additionalArgs[0]: expected one option", { additionalArgs: [`--api-key ${SECRET}`] }],
     [": top level: ", "[]"],
-    [": larger than 256 KiB", " ".repeat(256 * 1024 + 1)],
-    [": The encoded data was not valid for encoding utf-8", Buffer.from("\uFEFF{}", "utf16le")],
+    [": it is 262145 bytes; the limit is 262144", " ".repeat(256 * 1024 + 1)],
+    [": it is not UTF-8 text", Buffer.from("\uFEFF{}", "utf16le")],
   ])("refuses with FILE%s", async (place, content) => {
     const fault = await faultOf(load(undefined, content));
     expect(fault).toContain(projectFile + place);
     expect(fault).not.toContain(SECRET);
   });
 
-  it.skipIf(process.platform === "win32")("refuses a named pipe and a broken link", async () => {
+  it("refuses a named pipe and a broken link", async () => {
     execFileSync("mkfifo", [projectFile]);
-    expect(await faultOf(load())).toBe(`${projectFile}: not a regular file`);
+    expect(await faultOf(load())).toBe(`${projectFile}: it is not a regular file`);
     symlinkSync("missing", globalFile);
     expect(await faultOf(load())).toContain(`${globalFile}: ENOENT`);
   });

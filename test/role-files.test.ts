@@ -9,7 +9,7 @@ import { parseRole, type RoleFile } from "../src/config/role-file.ts";
 import { listRoles } from "../src/config/role-list.ts";
 import { readRoles } from "../src/config/roles.ts";
 import { readTextFile } from "../src/config/text-file.ts";
-import { canWrite, TOOL_NAMES } from "../src/contract/profiles.ts";
+import { isWritingTool, TOOL_NAMES } from "../src/contract/profiles.ts";
 import { nearest } from "../src/text/nearest.ts";
 
 const FIXTURES = join(import.meta.dirname, "fixtures/roles");
@@ -121,12 +121,16 @@ describe("a role file", () => {
     ["tools: all", { tools: READ_ONLY, grants: [] }],
     ["tools:\n  - *", { tools: READ_ONLY }],
     ["tools: Read Write", { tools: ["read", "write"] }],
+    ["tools: Read, Bash\ndisallowedTools: LS", { tools: ["read", "grep", "find"], readsDiff: true }],
     ["allowed-tools: Read", { tools: ["read"] }],
     ["tools: All tools except Edit, Write", { tools: READ_ONLY }],
     ['tools: {"*": false, read: true}', { tools: ["read"], denied: [] }],
     ["tools: {patch: true, shell: true}", { tools: [...READ_ONLY, "bash", "edit"] }],
     ["tools: edit, bash\ndisallowedTools: Bash(rm:*)", { tools: ["edit"], readsDiff: false }],
-    ["tools: edit, bash\npermissionMode: plan", { tools: [], readsDiff: true, forbidsWriting: true }],
+    [
+      "tools: edit, bash\npermissionMode: plan",
+      { tools: ["grep", "find", "ls"], readsDiff: true, forbidsWriting: true },
+    ],
     ["tools: read, bash\npermission: {bash: deny, webfetch: ask}", { readsDiff: false, denied: ["webfetch"] }],
     ["permission: deny", { tools: [] }],
     ["model: @smol, @slow", { model: "@smol" }],
@@ -224,7 +228,7 @@ describe("a role file", () => {
         writeFileSync(join(folder, "a.md"), `---\n${lines.join("\n")}\n---`);
         const { roles } = readRoles([folder]);
         loaded += roles.length;
-        return roles.every(({ tools, statesLimits }) => statesLimits && !canWrite(tools));
+        return roles.every(({ tools, statesLimits }) => statesLimits && !tools.some(isWritingTool));
       }),
       400,
     );

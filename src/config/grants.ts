@@ -12,10 +12,8 @@ const LONGEST_MCP_NAME = 64;
 export function piToolName(written: string): string {
   const [, server, tool = "*"] = /^mcp(?::|__)(.+?)(?:(?:\/|__)(.+))?$/i.exec(written) ?? [];
   if (!server) return written.replace(/^ext:.+\//, "");
-  const name = (server.endsWith("*") && tool === "*" ? `mcp__${server}` : `mcp__${server}__${tool}`).replace(
-    /[^\w*]/g,
-    "_",
-  );
+  const isAnyServer = server.endsWith("*") && tool === "*";
+  const name = (isAnyServer ? `mcp__${server}` : `mcp__${server}__${tool}`).replace(/[^\w*]/g, "_");
   if (name.length <= LONGEST_MCP_NAME || name.includes("*")) return name;
   const hash = createHash("sha256").update(`${server}\0${tool}`).digest("hex").slice(0, 8);
   return `${name.slice(0, LONGEST_MCP_NAME - hash.length - 1)}_${hash}`;

@@ -1,4 +1,5 @@
 import { ourToolName } from "../contract/aliases.ts";
+import { isNo } from "../contract/blanks.ts";
 import { BUILT_IN_PROFILES, type BuiltInProfile, isGrant, TOOL_NAMES } from "../contract/profiles.ts";
 import { oneLine } from "../text/plain.ts";
 import type { Config, ProfileConfig } from "./load.ts";
@@ -54,7 +55,7 @@ function fromFile(role: RoleFile, builtIn: BuiltInProfile | undefined): Base {
 /** A list that names only extensions' tools leaves the built-in ones as they are. */
 function withTools(base: Base, listed: string[]): Base {
   const named = listed.map(ourToolName);
-  const grants = listed.filter((name) => isGrant(ourToolName(name)));
+  const grants = listed.filter((name) => isGrant(ourToolName(name)) && !isNo(name));
   const keepsBuiltIn = grants.length > 0 && grants.length === listed.length;
   const tools = keepsBuiltIn ? base.tools : TOOL_NAMES.filter((tool) => named.includes(tool));
   const readsDiff = base.readsDiff && (keepsBuiltIn || tools.includes("read"));
@@ -89,17 +90,17 @@ export function allProfiles(config: Config): Profile[] {
   return [...names].flatMap((name) => resolved(config, name, roles.get(name)) ?? []);
 }
 
+export const untrustedNotice = (path: string): string =>
+  `${path} is ignored until you trust this project: run /trust and restart Pi, or start it with --approve.`;
+
 /** What the person wrote that has no effect. */
 export function passedOverIn(config: Config): string[] {
   const untrusted = [...config.files, ...config.roleFolders].filter(({ state }) => state === "untrusted");
+  const faulty = config.skippedRoles.filter(({ isFault }) => isFault);
   const unknown = Object.keys(config.profiles).filter((name) => !findProfile(config, name));
   return [
-    ...untrusted.map(
-      ({ path }) => `${path} is ignored until you trust this project: run /trust, or start Pi with --approve.`,
-    ),
-    ...config.skippedRoles.flatMap(({ path, why, isFault }) =>
-      isFault ? `The role file ${path} is skipped: ${oneLine(why, 300)}.` : [],
-    ),
+    ...untrusted.map(({ path }) => untrustedNotice(path)),
+    ...faulty.map(({ path, why }) => `The role file ${path} is skipped: ${oneLine(why, 300)}.`),
     ...unknown.map((name) => `pi-dede.json configures "${oneLine(name, 64)}", but no profile or role has that name.`),
   ];
 }

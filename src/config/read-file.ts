@@ -3,7 +3,7 @@ import { messageOf } from "../text/plain.ts";
 import { type ConfigFile, configSchema, shownKey } from "./schema.ts";
 import { readTextFile } from "./text-file.ts";
 
-export const CONFIG_BYTES = 256 * 1024;
+const CONFIG_BYTES = 256 * 1024;
 /** Comments are allowed too, as in Pi's own models.json. */
 const DIALECT = { allowTrailingComma: true };
 const MAX_FAULTS = 10;
@@ -26,13 +26,8 @@ function syntaxFault(text: string): string | undefined {
         openObjects.at(-1)?.add(key);
       },
       onError(code, _offset, _length, line, column) {
-        note(
-          line,
-          column,
-          `not valid JSON (${printParseErrorCode(code)
-            .replace(/\B[A-Z]/g, " $&")
-            .toLowerCase()})`,
-        );
+        const words = printParseErrorCode(code).replace(/\B[A-Z]/g, " $&");
+        note(line, column, `not valid JSON (${words.toLowerCase()})`);
       },
     },
     { ...DIALECT, allowEmptyContent: true },
@@ -45,21 +40,22 @@ function placed(path: PropertyKey[], message: string): string {
   return `${place.slice(1) || "top level"}: ${message}`;
 }
 
+export function configText(path: string): string {
+  try {
+    return readTextFile(path, CONFIG_BYTES);
+  } catch (error) {
+    throw new Error(`${path}: ${messageOf(error)}`);
+  }
+}
+
 /** Throws an error that names the file and the place, and quotes no value. */
 export function readConfigFile(path: string, base: string): ConfigFile {
-  let fault: string | undefined;
-  try {
-    const text = readTextFile(path, CONFIG_BYTES);
-    fault = syntaxFault(text);
-    if (!fault) {
-      const value: unknown = parse(text, [], DIALECT);
-      const { data, error } = configSchema(base).safeParse(value === undefined ? {} : value);
-      if (data) return data;
-      const faults = error.issues.slice(0, MAX_FAULTS).map((issue) => placed(issue.path, issue.message));
-      fault = ` ${faults.join("; ")}`;
-    }
-  } catch (error) {
-    fault = ` ${messageOf(error)}`;
-  }
-  throw new Error(`${path}:${fault}`);
+  const text = configText(path);
+  const fault = syntaxFault(text);
+  if (fault) throw new Error(`${path}:${fault}`);
+  const value: unknown = parse(text, [], DIALECT);
+  const { data, error } = configSchema(base).safeParse(value === undefined ? {} : value);
+  if (data) return data;
+  const faults = error.issues.slice(0, MAX_FAULTS).map((issue) => placed(issue.path, issue.message));
+  throw new Error(`${path}: ${faults.join("; ")}`);
 }

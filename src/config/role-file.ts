@@ -75,12 +75,11 @@ const token = (text: string): string =>
 /** Throws why the file cannot be a role. A disabled one needs nothing but its name. */
 export function parseRole(file: string, path: string): RoleFile | { name: string; isDisabled: true } {
   const { values, body } = split(file);
-  const text = (...keys: string[]): string =>
-    String(
-      values(...keys)
-        .flat()
-        .find((value) => value !== Object(value)) ?? "",
-    ).trim();
+  const isScalar = (value: unknown): boolean => !(value instanceof Object);
+  const text = (...keys: string[]): string => {
+    const given = values(...keys).flat();
+    return String(given.find(isScalar) ?? "").trim();
+  };
   const name = token(text("name")) || token(basename(path).replace(/\.md$/i, ""));
   if (!name) throw new Error("it has no name: add `name:`");
   if (values("disable", "disabled").some(isOn) || values("enabled").some(isOff)) return { name, isDisabled: true };

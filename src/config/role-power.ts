@@ -89,10 +89,14 @@ export function rolePower(values: Values): RolePower {
     values("permissionmode", "sandboxmode", "acceptancerole").some((mode) => /plan|read.?only/i.test(String(mode)));
   const left = TOOL_NAMES.filter((tool) => !lost.includes(tool) && asked.some((name) => name.toLowerCase() === tool));
   const writes = !forbidsWriting && (left.includes("edit") || left.includes("write"));
+  const readsDiff = !writes && left.includes("bash");
+  // Its shell would have searched too.
+  const searches = readsDiff ? ["grep", "find", "ls"].filter((tool) => !lost.includes(tool)) : [];
+  const kept = [...left.filter((tool) => writes || !isWritingTool(tool)), ...searches];
   const others = [...new Set(asked.filter((name) => !isBuiltIn(name)))];
   return {
-    tools: left.filter((tool) => writes || !isWritingTool(tool)),
-    readsDiff: !writes && left.includes("bash"),
+    tools: TOOL_NAMES.filter((tool) => kept.includes(tool)),
+    readsDiff,
     grants: others.filter(isToolPattern),
     denied: [...new Set(refused.filter((name) => !isBuiltIn(name)))],
     statesLimits: lists.length > 0 || refused.length > 0 || forbidsWriting,

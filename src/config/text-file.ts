@@ -18,9 +18,6 @@ export function readTextFile(path: string, maxBytes: number): string {
     if (bytes.includes(0)) throw new Error(NOT_UTF8);
     return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
   } catch (error) {
-    const { code } = Object(error);
-    throw Object.assign(new Error(code === "ERR_ENCODING_INVALID_ENCODED_DATA" ? NOT_UTF8 : fileFault(error)), {
-      code,
-    });
+    throw new Error(Object(error).code === "ERR_ENCODING_INVALID_ENCODED_DATA" ? NOT_UTF8 : fileFault(error));
   }
 }

@@ -1,11 +1,7 @@
-import { existsSync, mkdirSync } from "node:fs";
 import type { Api, Model } from "@earendil-works/pi-ai";
-import { applyEdits, modify, parse } from "jsonc-parser";
-import writeFileAtomic from "write-file-atomic";
 import { globalConfigFile } from "../config/load.ts";
 import { findProfile } from "../config/profile.ts";
-import { CONFIG_BYTES } from "../config/read-file.ts";
-import { readTextFile } from "../config/text-file.ts";
+import { saveModel } from "../config/save-model.ts";
 import { modelName } from "../contract/identity.ts";
 import { BUILT_IN_PROFILES } from "../contract/profiles.ts";
 import type { Master } from "../host/master.ts";
@@ -14,61 +10,55 @@ import { widest } from "../ui/blocks.ts";
 import { pick } from "../ui/pick.ts";
 import type { Invocation } from "./child-commands.ts";
 
-/** The cheapest first, and those with no listed price last. */
-function usableModels({ session, ctx }: Master): Model<Api>[] {
-  const scoped = session.scopedModels.map(({ model }) => model);
-  const priceOf = ({ cost }: Model<Api>): number => cost.input + cost.output || Number.MAX_VALUE;
-  return (scoped.length > 0 ? scoped : ctx.modelRegistry.getAvailable()).toSorted(
-    (one, other) => priceOf(one) - priceOf(other),
-  );
+interface Choice {
+  label: string;
+  /** Absent to take the setting away. */
+  model?: string;
 }
 
-const priceLabel = ({ cost }: Model<Api>): string =>
-  cost.input + cost.output > 0 ? `$${cost.input} in, $${cost.output} out` : "no listed price";
+const priceOf = ({ cost }: Model<Api>): number => cost.input + cost.output;
+/** A catalogue's prices can be the result of a division. */
+const dollars = (price: number): string => `$${Number(price.toPrecision(3))}`;
 
-/** Changes that one value, and leaves the person's comments and layout as they are. */
-function saveModel(agentDir: string, profile: string, model: string | undefined): void {
-  const file = globalConfigFile(agentDir);
-  const text = existsSync(file) ? readTextFile(file, CONFIG_BYTES) : "";
-  const written = parse(text)?.profiles ?? {};
-  const name = Object.keys(written).find((key) => key.toLowerCase() === profile.toLowerCase()) ?? profile;
-  if (model === undefined && written[name]?.model === undefined) return;
-  const edits = modify(text, ["profiles", name, "model"], model, {
-    formattingOptions: { insertSpaces: true, tabSize: 2 },
-  });
-  mkdirSync(agentDir, { recursive: true });
-  writeFileAtomic.sync(file, `${applyEdits(text, edits).trimEnd()}\n`);
+/** The cheapest first, and those with no listed price last. */
+function modelChoices({ session, ctx }: Master): Choice[] {
+  const scoped = session.scopedModels.map(({ model }) => model);
+  const usable = scoped.length > 0 ? scoped : ctx.modelRegistry.getAvailable();
+  const width = widest(usable.map(modelName));
+  const rank = (model: Model<Api>): number => (priceOf(model) > 0 ? priceOf(model) : Number.MAX_VALUE);
+  return usable
+    .toSorted((one, other) => rank(one) - rank(other))
+    .map((model) => {
+      const { input, output } = model.cost;
+      const price = priceOf(model) > 0 ? `${dollars(input)} in, ${dollars(output)} out` : "no listed price";
+      return { label: `${modelName(model).padEnd(width)}  ${price}`, model: modelName(model) };
+    });
 }
 
 /** `/dede setup` */
 export async function setUp({ services, ctx, name }: Invocation): Promise<string> {
-  const { master } = services;
-  if (!ctx.hasUI)
-    throw new Error(
-      `Nobody can be asked in this mode. Set profiles.<name>.model in ${globalConfigFile(master.agentDir)}.`,
-    );
+  const file = globalConfigFile(services.master.agentDir);
+  if (!ctx.hasUI) throw new Error(`Nobody can be asked in this mode. Set profiles.<name>.model in ${file}.`);
   const delegation = await services.delegation();
-  const models = usableModels(master);
-  const width = widest(models.map(modelName));
-  const choices = models.map((model) => `${modelName(model).padEnd(width)}  ${priceLabel(model)}`);
+  const models = modelChoices(services.master);
   const saved: string[] = [];
   for (const each of name ? [name] : BUILT_IN_PROFILES.keys()) {
     const profile = findProfile(await delegation.readConfig(), each);
     if (!profile) throw new Error(`There is no role "${oneLine(each, 64)}". /dede roles lists them.`);
-    const fixed = [`keep ${profile.model ?? "the master's model"}`, ...(profile.model ? ["the default"] : [])];
-    const title = `Model for ${profile.name}: ${oneLine(profile.description, 60)} (dollars a million tokens)`;
-    const index = await pick(ctx, title, [...fixed, ...choices]);
-    if (index === undefined) break;
-    if (index === 0) continue;
-    const model = models[index - fixed.length];
-    saveModel(master.agentDir, profile.name, model && modelName(model));
-    const now = findProfile(await delegation.readConfig(), each)?.model;
-    const isOverruled = model && now !== modelName(model);
-    saved.push(
-      `${profile.name}: ${model ? modelName(model) : "the default"}${isOverruled ? `, but this project sets ${now}` : ""}`,
-    );
+    const keep: Choice = { label: `keep ${profile.model ?? "the master's model"}` };
+    const isSet = profile.model !== undefined && !profile.isModelLoose;
+    const choices = [keep, ...(isSet ? [{ label: "back to the default" }] : []), ...models];
+    const labels = choices.map(({ label }) => label);
+    const choice: Choice | undefined =
+      choices[(await pick(ctx, `Model for ${profile.name} (prices are for a million tokens)`, labels)) ?? -1];
+    if (!choice) break;
+    if (choice === keep) continue;
+    saveModel(file, profile.name, choice.model);
+    const now = findProfile(await delegation.readConfig(), each);
+    const isOverruled = now?.model !== choice.model && !now?.isModelLoose;
+    const outcome = choice.model ?? "the default";
+    saved.push(`  ${profile.name}: ${outcome}${isOverruled ? `, but this project sets ${now?.model}` : ""}`);
   }
-  return saved.length > 0
-    ? [`Saved in ${globalConfigFile(master.agentDir)}:`, ...saved].join("\n  ")
-    : "Nothing was changed.";
+  if (saved.length === 0) return "Nothing was changed.";
+  return [`Saved in ${file}:`, ...saved, "A profile with a model of its own forks only when asked to."].join("\n");
 }
