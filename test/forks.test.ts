@@ -1,12 +1,13 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { beforeAll, beforeEach, describe, expect, test } from "vitest";
 import type { FullReply } from "../scripts/harness/model.ts";
 import { extensionEntry } from "../scripts/harness/pi.ts";
 import { byGoal, echoTools, use } from "./support/children.ts";
-import { expectRepeated } from "./support/forks.ts";
-import { expectNothingLeft, goalOf, shareWorld, startWorld, type World } from "./support/world.ts";
+import { expectRepeated, observe } from "./support/forks.ts";
+import { deliveryTo } from "./support/runtimes.ts";
+import { expectNothingLeft, goalOf, shareWorld, startWorld } from "./support/world.ts";
 
 const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
 const HISTORY = "The master has read all this. ".repeat(700);
@@ -20,15 +21,13 @@ const THIRD_PARTY = `export default (pi) => {
   pi.on("context", ({ messages }) => ({ messages: JSON.parse(JSON.stringify(messages).replaceAll("Sunny", "Rainy")) }));
 }`;
 
-/** Delegates, and gives the master's request that made the call with each child's first request. */
-async function fork(world: World, lanes: object | object[], call: object = {}, more: FullReply = {}) {
-  const [masters, children] = [world.masterRequests().length, world.childRequests().length];
-  const { results, text } = await world.delegate(lanes, call, more);
-  return { master: world.masterRequests()[masters], children: world.childRequests().slice(children), results, text };
-}
+/** The scripted model reports no cache unless it is told to, and `auto` would then not fork. */
+const AT_ANY_PRICE = { context: { forkMaxBilledTokens: 1e9 } };
+const inProcess = { runtime: "in-process" };
 
 describe.each(["anth", "resp", "comp"])("a fork on %s", (provider) => {
   const world = shareWorld({
+    config: AT_ANY_PRICE,
     installed: { "third-party.ts": THIRD_PARTY },
     settings: { defaultProvider: provider, defaultThinkingLevel: "high", compaction: { keepRecentTokens: 200 } },
   });
@@ -49,7 +48,7 @@ describe.each(["anth", "resp", "comp"])("a fork on %s", (provider) => {
       { profile: "reviewer", systemPrompt: "Be terse.", goal: "review" },
       { profile: "worker", goal: "work" },
     ];
-    const { master, children, results, text } = await fork(world(), lanes, {}, { thinking: "Delegate." });
+    const { master, children, results, text } = await observe(world(), lanes, {}, { thinking: "Delegate." });
 
     for (const part of ["weather", "Edited by a third party", "Rainy", PIXEL])
       expect(JSON.stringify(master.body)).toContain(part);
@@ -61,7 +60,7 @@ describe.each(["anth", "resp", "comp"])("a fork on %s", (provider) => {
     expectRepeated(master, world().masterRequests().at(-1));
     expect(readFileSync(sessionFile, "utf8").startsWith(saved)).toBe(true);
 
-    const continued = await fork(world(), { continueFrom: results[0].continuationHandle, goal: "more" });
+    const continued = await observe(world(), { continueFrom: results[0].continuationHandle, goal: "more" });
     expectRepeated(
       children.find((child) => goalOf(child) === "review"),
       continued.children[0],
@@ -70,6 +69,8 @@ describe.each(["anth", "resp", "comp"])("a fork on %s", (provider) => {
   });
 
   test("repeats a compacted conversation, beside another call in the same reply", async () => {
+    await world().pi.prompt(`MASTER ${HISTORY}`);
+    await world().pi.prompt(`MASTER ${"Later words. ".repeat(100)}`);
     await world().pi.send({ type: "compact" });
     const args = { objective: "Test", agents: [{ contextMode: "fork", goal: "after" }] };
     await world().turn({
@@ -85,15 +86,19 @@ describe.each(["anth", "resp", "comp"])("a fork on %s", (provider) => {
 });
 
 describe("the choice to fork", () => {
-  const config = { profiles: { scout: { model: "anth/cheap", thinking: "minimal" } } };
+  const config = { ...AT_ANY_PRICE, profiles: { scout: { model: "anth/cheap", thinking: "minimal" } } };
   const world = shareWorld({
     config,
     settings: { defaultThinkingLevel: "high" },
     git: true,
     files: { "a.txt": "old\n" },
   });
+  beforeEach(async () => {
+    await world().pi.send({ type: "new_session" });
+    world().child = () => "Fine.";
+  });
   const run = (lane: object, more?: FullReply) =>
-    fork(world(), { goal: "go", ...lane }, { runtime: "in-process" }, more);
+    observe(world(), { goal: "go", ...lane }, { runtime: "in-process" }, more);
   const reasonFor = async (lane: object, more?: FullReply) => {
     const { results, text } = await run(lane, more);
     expect(results).toMatchObject([{ status: "succeeded", contextMode: "isolated" }]);
@@ -110,12 +115,24 @@ describe("the choice to fork", () => {
     expect(JSON.stringify(world().childRequests().at(-1).body)).not.toContain(HISTORY);
   });
 
-  test("a configured model and level apply when isolated, and never prevent a fork", async () => {
-    const forked = await run({ profile: "scout" });
+  test("a profile that names a model runs on it, unless the lane asks for a fork", async () => {
+    await world().pi.prompt(`MASTER ${HISTORY}`);
+    const { results } = await run({ profile: "scout", contextMode: "auto" });
+    expect(results).toMatchObject([{ contextMode: "isolated", model: "anth/cheap", thinking: "minimal" }]);
+    const forked = await run({ profile: "scout", contextMode: "fork" });
     expect(forked.results).toMatchObject([{ contextMode: "fork", model: "anth/main", thinking: "high" }]);
-    expect(forked.text).toContain('For the configured anth/cheap, set contextMode "isolated"');
-    const { results } = await run({ profile: "scout", contextMode: "isolated" });
-    expect(results).toMatchObject([{ model: "anth/cheap", thinking: "minimal" }]);
+    expect(forked.text).toContain("A fork runs on the master's model, not on anth/cheap");
+  });
+
+  test("a fork is told only of tools that its request declares, also in a refusal and after startFrom", async () => {
+    world().child = byGoal({ go: [use("write", { path: "x", content: "" }), echoTools] });
+    const { children, results } = await run({ profile: "scout", contextMode: "fork" });
+    expect(children[0].tools).not.toContain("grep");
+    expect(children[0].lastUser).toContain("you may use only: read, bash. Here bash only searches");
+    expect(results[0].finalText).toMatch(/^write is not available/);
+    expect(results[0].finalText).not.toContain("grep");
+    const again = await run({ startFrom: results[0].handle, profile: "custom", goal: "again" });
+    expect(again.children[0].lastUser).toMatch(/You are a specialist.*only: read, bash\./s);
   });
 
   test("fork fails before any request on another model, and obeys a level that costs the cache", async () => {
@@ -148,45 +165,91 @@ describe("the choice to fork", () => {
 
   test.each(["anth", "resp"])("on %s, a model that can change effort takes the profile's level", async (provider) => {
     await world().pi.send({ type: "set_model", provider, modelId: "effort" });
-    world().child = () => "Fine.";
-    const { master, children, results } = await fork(world(), { goal: "go" });
+    const { master, children, results } = await observe(world(), { contextMode: "fork", goal: "go" });
     expect(results).toMatchObject([{ contextMode: "fork", thinking: "low" }]);
     expect(JSON.stringify(expectRepeated(master, children[0]))).toContain('"effort":"low"');
   });
 });
 
-test("text that the master redacts never leaves a child that would not", async () => {
+describe("a fork on other providers", () => {
+  const world = shareWorld({ extraProviders: true });
+  beforeAll(async () => {
+    const { sandbox, pi } = world();
+    const file = join(sandbox.agentDir, "models.json");
+    const { providers } = JSON.parse(readFileSync(file, "utf8"));
+    const strict = { ...providers.anth, compat: { supportsStrictTools: true } };
+    const more = { strict, openrouter: providers.comp, opencode: providers.comp };
+    sandbox.write(file, JSON.stringify({ providers: { ...providers, ...more } }));
+    await pi.stop();
+    await world().start();
+  });
+  async function beginOn(provider: string) {
+    await world().pi.send({ type: "new_session" });
+    await world().pi.send({ type: "set_model", provider, modelId: "main" });
+    return (await world().pi.state()).sessionId;
+  }
+
+  test.each([
+    ["codx", "session-id"],
+    ["openrouter", "x-session-id"],
+    ["opencode", "x-opencode-session"],
+    ["goog", undefined],
+    ["bedr", undefined],
+  ])("on %s, it repeats the master's request and its routing, and so does the master", async (provider, header) => {
+    const sessionId = await beginOn(provider);
+    const { master, children } = await observe(world(), { contextMode: "fork", goal: "go" }, inProcess);
+    expectRepeated(master, children[0]);
+    if (header) expect(children[0].headers[header]).toBe(sessionId);
+
+    const from = world().pi.events.length;
+    await world().delegate({ contextMode: "isolated", goal: "later" }, { ...inProcess, background: true });
+    await deliveryTo(world(), from);
+    expectRepeated(master, world().masterRequests().at(-1));
+    if (header) expect(world().childRequests().at(-1).headers[header]).not.toBe(sessionId);
+  });
+
+  test("after Anthropic has rejected strict tools, it goes without them as the master does", async () => {
+    await beginOn("strict");
+    const rejection = { error: { status: 400, message: "The compiled grammar is too large" } };
+    world().masterReplies.push(rejection, "Fine.");
+    await world().pi.prompt("MASTER");
+    const isStrict = ({ body }) => body.tools.some(({ strict }) => strict);
+    expect(world().masterRequests().slice(-2).map(isStrict)).toEqual([true, false]);
+    for (const runtime of ["process", "in-process"]) {
+      const { master, children, results } = await observe(world(), { contextMode: "fork", goal: "go" }, { runtime });
+      expect([results[0].status, isStrict(master)]).toEqual(["succeeded", false]);
+      expectRepeated(master, children[0]);
+    }
+  });
+});
+
+test("what a hook takes out of the master's requests is in no child's request or file", async () => {
   const redactor = `export default (pi) => pi.on("before_provider_request", ({ payload }) =>
     process.env.NO_REDACTION ? undefined : JSON.parse(JSON.stringify(payload).replaceAll("hush-hush", "[gone]")));`;
   const world = await startWorld({ installed: { "redactor.ts": redactor } });
   await world.pi.prompt(`MASTER hush-hush ${HISTORY}`);
-  // Values are hidden in errors, and this one is a word of the error that makes auto start again.
-  const env = { NO_REDACTION: "master" };
 
-  const { master, children, results } = await fork(world, [
-    { env, goal: "auto" },
-    { env, contextMode: "fork", goal: "forced" },
-    { goal: "same hooks" },
+  const { master, children, results } = await observe(world, [
+    { env: { NO_REDACTION: "1" }, contextMode: "fork", goal: "forked" },
+    { model: "anth/cheap", goal: "not forked" },
   ]);
 
   expect(results).toMatchObject([
-    { status: "succeeded", contextMode: "isolated", fallbackReason: expect.stringContaining("rewrites its requests") },
-    { status: "failed", errorMessage: expect.stringContaining("Nothing was sent") },
     { status: "succeeded", contextMode: "fork" },
+    { status: "succeeded", contextMode: "isolated" },
   ]);
-  expectRepeated(
-    master,
-    children.find((child) => goalOf(child) === "same hooks"),
-  );
+  const requestFor = (goal: string) => children.find((child) => goalOf(child) === goal);
+  expectRepeated(master, requestFor("forked"));
+  expect(requestFor("not forked").lastUser).not.toContain("conversation");
   expect(JSON.stringify(world.model.requests.map(({ body }) => body))).not.toContain("hush-hush");
   await expectNothingLeft(world);
 });
 
-test("a master with a replaced bash, or with no saved session, does not fork", async () => {
+test("a master with a replaced bash forks, and one with no saved session neither forks nor writes it down", async () => {
   const world = await startWorld({ args: ["--no-session"], config: { context: { forkMinTokens: 0 } } });
-  const reason = async () =>
-    (await world.delegate({ goal: "go" }, { runtime: "in-process" })).results[0].fallbackReason;
-  expect(await reason()).toBe("the master's session is not saved");
+  const unsaved = await observe(world, { goal: "go" }, inProcess);
+  expect(unsaved.results[0].fallbackReason).toBe("the master's session is not saved");
+  expect(unsaved.children[0].lastUser).not.toContain("conversation");
 
   const remote = world.sandbox.write(
     join(world.sandbox.root, "remote.ts"),
@@ -194,7 +257,8 @@ test("a master with a replaced bash, or with no saved session, does not fork", a
      export default (pi) => pi.registerTool(createBashToolDefinition("/"));`,
   );
   await world.start({ args: [], extensions: [extensionEntry, remote] });
-  expect(await reason()).toContain("replaced the master's bash");
+  const { master, children } = await observe(world, { goal: "go" }, inProcess);
+  expectRepeated(master, children[0]);
 });
 
 test("a fork that overflows compacts, and keeps its role", async () => {
@@ -205,7 +269,7 @@ test("a fork that overflows compacts, and keeps its role", async () => {
     { error: { status: 400, message: "prompt is too long: 3 tokens > 2 maximum" } },
   ];
   world.child = ({ tools }) => (tools.length === 0 ? "A summary." : (steps.shift() ?? "At last."));
-  const { results, children } = await fork(world, { profile: "scout", goal: "go" });
+  const { results, children } = await observe(world, { profile: "scout", contextMode: "fork", goal: "go" });
   expect(results).toMatchObject([{ contextMode: "fork", finalText: "At last." }]);
   expect(JSON.stringify(children.at(-1).body)).toContain("You are a scout");
   expect(JSON.stringify(children.at(-1).body)).not.toContain(HISTORY);

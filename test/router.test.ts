@@ -2,6 +2,7 @@ import { expect, onTestFinished, test } from "vitest";
 import type { ModelRequest } from "../scripts/harness/model.ts";
 import { comeBack, dede, ISOLATED, resultFor } from "./support/deliveries.ts";
 import { startTmux } from "./support/multiplexers.ts";
+import { addRole, delegateDescription } from "./support/roles.ts";
 import { startWorld } from "./support/world.ts";
 
 const ROUTER = ["--dede-router"];
@@ -13,14 +14,19 @@ test("a router has its prompt and its specialists' duties, which survive a resta
   onTestFinished(stop);
   const { TMUX, TMUX_PANE, TMUX_TMPDIR } = env;
   const world = await startWorld({ args: ROUTER, config: ISOLATED, env: { TMUX, TMUX_PANE, TMUX_TMPDIR } });
+  addRole(world, "writer", "tools: read", "You know the documentation.");
   const list = async () => (await world.call("dede_agents", { action: "list" })).text;
   expect(await list()).toBe("There are no children.");
 
-  const specialist = { id: "docs", duty: "Owns the documentation", goal: "first" };
+  const specialist = { id: "docs", profile: "writer", duty: "Owns the documentation", goal: "first" };
   const { handle } = (await world.delegate(specialist, { runtime: "pane" })).results[0];
   await resultFor(world, "first");
   expect(world.masterRequests().every((request) => routes(request) && declaresDuty(request))).toBe(true);
+  expect(delegateDescription(world)).toContain("writer: The writer role");
   expect(world.childRequests().map(routes)).toEqual([false]);
+  expect(world.childRequests()).toMatchObject([
+    { tools: ["read"], system: expect.stringContaining("You know the doc") },
+  ]);
 
   await comeBack(world, "kill", undefined, ROUTER);
   await world.delegate({ id: "docs", continueFrom: handle, goal: "second" });

@@ -28,12 +28,11 @@ export class Ledger {
   /** The limit that a lane which has spent `laneCost` is nearest to. */
   capAt(laneCost: number): Cap | undefined {
     const { lane, session } = this.limits;
-    const caps = [
-      ...(lane ? [{ share: laneCost / lane, name: `the lane's cost limit of ${formatCost(lane)}` }] : []),
-      ...(session
-        ? [{ share: this.#sessionCost() / session, name: `the session's cost limit of ${formatCost(session)}` }]
-        : []),
-    ];
+    const caps: Cap[] = [];
+    const add = (whose: string, spent: number, limit: number): void =>
+      void caps.push({ share: spent / limit, name: `the ${whose}'s cost limit of ${formatCost(limit)}` });
+    if (lane) add("lane", laneCost, lane);
+    if (session) add("session", this.#sessionCost(), session);
     return caps.sort((one, other) => other.share - one.share)[0];
   }
 

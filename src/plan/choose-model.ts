@@ -1,4 +1,4 @@
-import { type Api, clampThinkingLevel, type Model } from "@earendil-works/pi-ai";
+import { clampThinkingLevel } from "@earendil-works/pi-ai";
 import { allProfiles, type Profile } from "../config/profile.ts";
 import { modelName, splitModel } from "../contract/identity.ts";
 import { THINKING_LEVELS, type Thinking } from "../contract/profiles.ts";
@@ -38,73 +38,96 @@ export function withoutLevel(name: string, master: Master): ModelChoice {
     : { model: name };
 }
 
-/** Takes `provider/id`, or an id that one usable model has. Pi's own matching is loose, and would pick another. */
+const usableModels = ({ ctx }: Master): string[] => ctx.modelRegistry.getAvailable().map(modelName);
+
+function bringsKey(profile: Credentials, provider: string, master: Master): boolean {
+  if (profile.additionalArgs.includes("--api-key") && provider === keyOwner(profile, master)) return true;
+  return Object.keys(profile.env).some((key) => /KEY|TOKEN|CREDENTIALS|PROFILE/i.test(key));
+}
+
+const isCalled = (model: string, name: string): boolean =>
+  [model, splitModel(model).id].some((known) => known.toLowerCase() === name.toLowerCase());
+
+/** The usable models that `provider/id`, or an id alone, can mean. Pi's own matching is loose, and would pick others. */
+function modelsCalled(name: string, master: Master, profile: Credentials): string[] {
+  const registry = master.ctx.modelRegistry;
+  const { provider } = splitModel(name);
+  const exact = master.findModel(name);
+  if (exact && (registry.hasConfiguredAuth(exact) || bringsKey(profile, provider, master))) return [name];
+  const matches = exact ? [] : usableModels(master).filter((model) => isCalled(model, name));
+  // Only the child can know the models of an extension that only the child loads. It checks before it sends.
+  const isChilds =
+    name.includes("/") && !registry.getProvider(provider) && profile.additionalArgs.includes("--extension");
+  return matches.length === 0 && isChilds ? [name] : matches;
+}
+
+/** With `enabled`, the model must be one of those. */
 export function resolveModel(
   written: string,
   master: Master,
   profile: Credentials,
   fault: Fault,
+  enabled?: string[],
 ): ModelChoice | undefined {
   const { model: name, ...level } = withoutLevel(written, master);
-  const registry = master.ctx.modelRegistry;
-  const { provider } = splitModel(name);
-  const bringsKey =
-    (profile.additionalArgs.includes("--api-key") && provider === keyOwner(profile, master)) ||
-    Object.keys(profile.env).some((key) => /KEY|TOKEN|CREDENTIALS|PROFILE/i.test(key));
-  const exact = master.findModel(name);
-  if (exact && (bringsKey || registry.hasConfiguredAuth(exact))) return { model: name, ...level };
+  const usable = modelsCalled(name, master, profile);
+  const matches = usable.filter((model) => !enabled || enabled.includes(model));
+  const [only] = matches;
+  if (only && matches.length === 1) return { model: only, ...level };
 
-  const isNamed = (model: Model<Api>): boolean =>
-    [model.id, modelName(model)].some((known) => known.toLowerCase() === name.toLowerCase());
-  const usable = registry.getAvailable();
-  const [only, ...others] = exact ? [] : usable.filter(isNamed).map(modelName);
-  if (only && others.length === 0) return { model: only, ...level };
   const shown = `model "${oneLine(name, 80)}"`;
-  if (only) return fault(`${shown} is ambiguous. Choose from: ${[only, ...others].join(", ")}.`);
-  // Only the child can know the models of an extension that only the child loads. It checks before it sends.
-  if (name.includes("/") && !registry.getProvider(provider) && profile.additionalArgs.includes("--extension"))
-    return { model: name, ...level };
-  const cause = registry.getAll().some(isNamed) ? "has no credentials" : "is unknown";
-  const choices = nearest(name, usable.map(modelName), CHOICES_SHOWN).join(", ");
-  return fault(`${shown} ${cause}. ${choices ? `Nearest usable: ${choices}.` : "No model has credentials."}`);
+  if (only) return fault(`${shown} is ambiguous. Choose from: ${matches.join(", ")}.`);
+  const choices = nearest(name, enabled ?? usableModels(master), CHOICES_SHOWN).join(", ");
+  const advice = choices ? `Nearest usable: ${choices}.` : "No model has credentials.";
+  if (usable.length > 0) return fault(`${shown} is not among those that the user has enabled. ${advice}`);
+  const isKnown = master.ctx.modelRegistry.getAll().some((model) => isCalled(modelName(model), name));
+  return fault(`${shown} ${isKnown ? "has no credentials" : "is unknown"}. ${advice}`);
 }
 
-/** The model that a lane names. If the person has limited Pi's models, it must be one of those or a configured one. */
+/** If the person has limited Pi's models: those, the master's own and the configured ones. */
+function enabledModels({ master, config }: Planning): string[] | undefined {
+  const scoped = master.session.scopedModels.map(({ model }) => modelName(model));
+  if (scoped.length === 0) return undefined;
+  const oneForEachModel = new Map(allProfiles(config).map((profile) => [profile.model, profile]));
+  const configured = [...oneForEachModel.values()].map((each) => profileModel(each, master, () => undefined)?.model);
+  return [...new Set([...scoped, masterModel(master), ...configured])].filter((name) => name !== undefined);
+}
+
+/** The model that a lane names. */
 export function laneModel(
   written: string,
   profile: Credentials,
   planning: Planning,
   fault: Fault,
 ): ModelChoice | undefined {
-  const { master, config } = planning;
-  const choice = resolveModel(written, master, profile, fault);
-  const scoped = master.session.scopedModels.map(({ model }) => modelName(model));
-  if (!choice || scoped.length === 0 || scoped.includes(choice.model)) return choice;
-  const configured = allProfiles(config).map((each) => profileModel(each, master, () => undefined)?.model);
-  const allowed = new Set([...scoped, masterModel(master), ...configured].filter((name) => name !== undefined));
-  if (allowed.has(choice.model)) return choice;
-  const choices = nearest(choice.model, [...allowed], 2 * CHOICES_SHOWN).join(", ");
-  return fault(`model "${choice.model}" is not among those that the user has enabled. Choose from: ${choices}.`);
+  return resolveModel(written, planning.master, profile, fault, enabledModels(planning));
 }
 
-/** Other tools' role files say `sonnet` for the newest model of that name, which we seek at the master's provider. */
-function modelByAlias(written: string, inherited: string, master: Master): ModelChoice {
-  const { model: alias, ...level } = withoutLevel(written, master);
-  const { provider } = splitModel(inherited);
+/** Other tools' role files say `sonnet` for the newest model of that name. */
+function newestCalled(alias: string, provider: string, master: Master): string | undefined {
   const ids = master.ctx.modelRegistry
     .getAvailable()
-    .flatMap((model) =>
-      model.provider === provider && model.id.toLowerCase().includes(alias.toLowerCase()) ? model.id : [],
-    );
+    .filter((model) => model.provider === provider && model.id.toLowerCase().includes(alias.toLowerCase()))
+    .map(({ id }) => id);
   // A date would count as a very high version.
   const version = (id: string): string => (id.replace(/-?\d{8}/, "").match(/\d+/g) ?? []).join(".");
   const [newest] = ids.sort(
     (a, b) => version(b).localeCompare(version(a), "en", { numeric: true }) || a.length - b.length,
   );
-  if (newest) return { model: `${provider}/${newest}`, ...level };
+  return newest && `${provider}/${newest}`;
+}
+
+/** A role file may have been written for another tool or another account, so its model is a wish. */
+function wishedModel(written: string, inherited: string, profile: Profile, master: Master): ModelChoice {
+  const { model: name, ...level } = withoutLevel(written, master);
+  const { provider } = splitModel(inherited);
+  const matches = modelsCalled(name, master, profile);
+  const exact = [name, `${provider}/${name}`].find((model) => matches.includes(model));
+  const model = exact ?? newestCalled(name, provider, master) ?? (matches.length === 1 ? matches[0] : undefined);
+  if (model) return { model, ...level };
   return {
     model: inherited,
-    note: `Its role's model "${oneLine(alias, 80)}" is not usable here, so it has the master's.`,
+    note: `Its role's model "${oneLine(name, 80)}" is not usable here, so it has the master's.`,
   };
 }
 
@@ -112,9 +135,7 @@ function modelByAlias(written: string, inherited: string, master: Master): Model
 export function profileModel(profile: Profile, master: Master, fault: Fault): ModelChoice | undefined {
   const { model: written, isModelLoose } = profile;
   if (written && !isModelLoose) return resolveModel(written, master, profile, (why) => fault(`the configured ${why}`));
-  const inherited = masterModel(master) ?? fault("the master has no model. Give one.");
-  if (!inherited || !written) return inherited ? { model: inherited } : undefined;
-  const exact = (name: string): ModelChoice | undefined => resolveModel(name, master, profile, () => undefined);
-  const atMasters = `${splitModel(inherited).provider}/${written}`;
-  return exact(written.includes("/") ? written : atMasters) ?? modelByAlias(written, inherited, master);
+  const inherited = masterModel(master);
+  if (!inherited) return fault("the master has no model. Give one.");
+  return written ? wishedModel(written, inherited, profile, master) : { model: inherited };
 }

@@ -9,20 +9,31 @@ import type { Fault } from "./lane-plan.ts";
 
 export type Power = Pick<Identity, "tools" | "destructive" | "search">;
 
+interface Grants {
+  tools: string[];
+  destructive: string[];
+  notes: string[];
+}
+
 /** The master's tools that a profile's grants name today. */
-export function grantsOf(
-  profile: Profile,
-  { session }: Master,
-): { tools: string[]; destructive: string[]; unmatched: string[] } {
-  if (profile.grants.length === 0) return { tools: [], destructive: [], unmatched: [] };
-  const registered = session.getAllTools().filter(({ exposure }) => exposure !== "hidden");
-  const names = registered.map(({ name }) => name);
-  const { tools, unmatched } = matchGrants(profile.grants, profile.denied, names);
-  const destructive = registered.flatMap(({ name, annotations: hints }) =>
-    hints?.destructiveHint && !hints.readOnlyHint && tools.includes(name) ? name : [],
-  );
-  if (!profile.forbidsWriting) return { tools, destructive, unmatched };
-  return { tools: tools.filter((tool) => !destructive.includes(tool)), destructive: [], unmatched };
+function grantsOf({ grants, denied, forbidsWriting }: Profile, { session }: Master): Grants {
+  const registered = grants.length > 0 ? session.getAllTools().filter(({ exposure }) => exposure !== "hidden") : [];
+  const available = registered.map(({ name }) => name);
+  const { tools, unmatched } = matchGrants(grants, denied, available);
+  const destructive = registered
+    .filter(({ name, annotations: hints }) => tools.includes(name) && hints?.destructiveHint && !hints.readOnlyHint)
+    .map(({ name }) => name);
+  const withheld = forbidsWriting ? destructive : [];
+  const without = (names: string[], why: string): string[] =>
+    names.length > 0 ? [`It runs without ${oneLine(names.join(", "), 200)}: ${why}.`] : [];
+  return {
+    tools: tools.filter((tool) => !withheld.includes(tool)),
+    destructive,
+    notes: [
+      ...without(unmatched, "the master has no such tool to lend"),
+      ...without(withheld, "a read-only role gets no destructive tool"),
+    ],
+  };
 }
 
 function builtInTools({ toolPreset, tools }: LaneRequest, profile: Profile, fault: Fault): readonly string[] {
@@ -46,11 +57,9 @@ function grantedTools({ toolPreset, tools }: LaneRequest, granted: string[], fau
   if (!tools) return granted;
   const find = toolFinder(granted);
   const named = tools.filter(isGrant);
-  const unknown = named.filter((name) => find(name).length === 0);
-  if (unknown.length > 0)
-    fault(
-      `tools: ${oneLine(unknown.join(", "), 200)} is not one of ${oneLine([...TOOL_NAMES, ...granted].join(", "), 600)}. Only the user can grant other tools.`,
-    );
+  const unknown = oneLine(named.filter((name) => find(name).length === 0).join(", "), 200);
+  const known = oneLine([...TOOL_NAMES, ...granted].join(", "), 600);
+  if (unknown) fault(`tools: ${unknown} is not one of ${known}. Only the user can grant other tools.`);
   const wanted = new Set(named.flatMap(find));
   return granted.filter((tool) => wanted.has(tool));
 }
@@ -70,12 +79,11 @@ export function chooseTools(
   const granted = grantedTools(lane, allowed, fault);
   const destructive = grants.destructive.filter((tool) => granted.includes(tool));
   const readsDiff = profile.readsDiff && !lane.tools && lane.toolPreset !== "none" && !builtIn.some(isShell);
-  const missing = oneLine(grants.unmatched.join(", "), 200);
   return {
     tools: [...builtIn, ...granted],
     ...(destructive.length > 0 && { destructive }),
     ...(readsDiff && { search: { tool: "git", programs: ["git"] } }),
-    notes: missing ? [`It runs without ${missing}: the master has no such tool to lend.`] : [],
+    notes: grants.notes,
   };
 }
 

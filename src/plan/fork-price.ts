@@ -33,10 +33,10 @@ export function billedTokens(tokens: number, model: string, { master, forkHits }
   const listedPrice = input > 0 && cacheRead > 0 ? cacheRead / input : undefined;
   const [own, forks] = [masterHits(model, master), forkHits(model)];
   // A fork follows the master's request at once, so it does as well as the master's best, unless forks have done worse.
-  const evidence = [
-    ...(own.length > 0 ? [Math.max(...own)] : []),
-    ...(forks.length > 0 ? [forks.reduce((sum, hit) => sum + hit) / forks.length] : []),
-  ];
-  const hit = evidence.length > 0 ? Math.min(...evidence) : Number(listedPrice !== undefined);
+  const evidence: number[] = [];
+  if (own.length > 0) evidence.push(Math.max(...own));
+  if (forks.length > 0) evidence.push(forks.reduce((sum, hit) => sum + hit) / forks.length);
+  const promised = listedPrice === undefined ? 0 : 1;
+  const hit = evidence.length > 0 ? Math.min(...evidence) : promised;
   return Math.round(tokens * (hit * (listedPrice ?? USUAL_CACHE_PRICE) + 1 - hit));
 }

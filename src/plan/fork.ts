@@ -17,7 +17,7 @@ export interface ForkWish {
   namesThinking: boolean;
 }
 
-type Decision = { obstacle: string } | { identity: Identity; point: ForkPoint; notes: string[] };
+type Decision = { obstacle: string } | { identity: Identity; point: ForkPoint; cacheLoss?: string | undefined };
 
 const PROGRAMS = new Map<string, Search["programs"]>([
   ["grep", ["rg", "grep"]],
@@ -25,9 +25,13 @@ const PROGRAMS = new Map<string, Search["programs"]>([
   ["ls", ["ls"]],
 ]);
 
-/** A pane's own copy of such a hook may lack the state with which the master's hides text. */
-export const paneCouldLeak = (runtime: Runtime | undefined, { extensions }: Master): boolean =>
-  runtime === "pane" && extensions.some((extension) => handles(extension, "before_provider_request"));
+/** Such a hook may hide text, and does so after we have seen the master's request. */
+export const rewritesRequests = ({ extensions }: Master): boolean =>
+  extensions.some((extension) => handles(extension, "before_provider_request"));
+
+/** A pane's own copy of the hook may lack the state with which the master's hides text. */
+export const paneCouldLeak = (runtime: Runtime | undefined, master: Master): boolean =>
+  runtime === "pane" && rewritesRequests(master);
 
 /** The master declares bash but usually not grep, find or ls, and one more declaration would discard its cache. */
 function searchThroughBash({ tools, search }: Identity, declared: string[]): Search | undefined {
@@ -95,11 +99,7 @@ export function decideFork(wish: ForkWish, planning: Planning): Decision {
   const pin = point.pin(master.session.sessionId);
   // The master may reach a granted tool only from scripts. The child then needs a list of tools of its own.
   if (missing.length > 0 && isForced && missing.every(isGrant))
-    return {
-      point,
-      identity: { ...identity, pin: { ...pin, isLoose: true } },
-      notes: [`The cache was lost: ${undeclared}.`],
-    };
+    return { point, identity: { ...identity, pin: { ...pin, isLoose: true } }, cacheLoss: undeclared };
   if (missing.length > 0) return { obstacle: undeclared };
   if (identity.search && !search && !isForced)
     return { obstacle: "the master declares no bash through which a reviewer could read the diff" };
@@ -110,6 +110,6 @@ export function decideFork(wish: ForkWish, planning: Planning): Decision {
   return {
     point,
     identity: { ...rest, thinking, pin, routeId: pin.masterSessionId, ...(search && { search }) },
-    notes: loss ? [`The cache was lost: ${loss}.`] : [],
+    cacheLoss: loss,
   };
 }

@@ -50,7 +50,8 @@ export interface Planning {
 export type Origin =
   /** `lookup` is the master's conversation, for a child that may search it. */
   | { kind: "empty"; lookup?: ForkPoint | undefined }
-  | { kind: "fork"; point: ForkPoint }
+  /** A fork that is known to miss the cache says nothing about how well the provider caches. */
+  | { kind: "fork"; point: ForkPoint; expectsCache: boolean }
   | { kind: "copy"; from: EarlierChild; entries: SessionEntry[] }
   | { kind: "later turn"; of: EarlierChild };
 

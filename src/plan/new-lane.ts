@@ -2,7 +2,7 @@ import type { Profile } from "../config/profile.ts";
 import type { Call, LaneRequest } from "../contract/call.ts";
 import { type Environment, variableFault } from "../contract/environment.ts";
 import { type Identity, splitModel, writes } from "../contract/identity.ts";
-import { type ContextMode, DEFAULT_PROFILE } from "../contract/profiles.ts";
+import { type ContextMode, DEFAULT_PROFILE, isShell } from "../contract/profiles.ts";
 import { lookupFile } from "../storage/paths.ts";
 import type { ForkPoint } from "../storage/sessions/fork-point.ts";
 import { chooseSettings } from "./choose-arguments.ts";
@@ -10,7 +10,7 @@ import { laneModel, type ModelChoice, masterModel, profileModel, supportedThinki
 import { chooseProfile } from "./choose-profile.ts";
 import { chooseLaunch } from "./choose-runtime.ts";
 import { chooseTools } from "./choose-tools.ts";
-import { decideFork, paneCouldLeak } from "./fork.ts";
+import { decideFork, rewritesRequests } from "./fork.ts";
 import { headingOf, turnSeconds } from "./heading.ts";
 import type { Fault, LanePlan, Origin, Planning } from "./lane-plan.ts";
 import { forkTask, isolatedTask } from "./task.ts";
@@ -30,11 +30,11 @@ function modeOf({ contextMode = "auto" }: LaneRequest, profile: Profile): Contex
 }
 
 /** The conversation is shown only to the provider that has it already, and to a child that can read. */
-function lookupFor({ model, tools }: Identity, call: Call, { master, forkPoint }: Planning): ForkPoint | undefined {
+function lookupFor({ model, tools }: Identity, { master, forkPoint }: Planning): ForkPoint | undefined {
   const isSameProvider = splitModel(model).provider === splitModel(masterModel(master) ?? "").provider;
-  const canRead = tools.some((tool) => ["read", "grep", "bash"].includes(tool));
-  // A person who keeps no session wants no copy of it on the disk.
-  const mayWrite = master.session.sessionFile !== undefined && !paneCouldLeak(call.runtime, master);
+  const canRead = tools.some((tool) => tool === "read" || tool === "grep" || isShell(tool));
+  // A person who keeps no session wants no copy of it on the disk, and the file would hold what a request hook hides.
+  const mayWrite = master.session.sessionFile !== undefined && !rewritesRequests(master);
   return isSameProvider && canRead && mayWrite ? forkPoint : undefined;
 }
 
@@ -75,19 +75,22 @@ export function planNewLane(lane: LaneRequest, call: Call, planning: Planning, f
     const wish = { identity, runtime: call.runtime, additionalArgs, isForced: mode === "fork", namesThinking };
     const fork = decideFork(wish, planning);
     if ("point" in fork) {
-      notes.push(...fork.notes);
-      return plan({ kind: "fork", point: fork.point }, fork.identity, forkTask(fork.identity, fork.point, call, lane));
+      const { point, cacheLoss } = fork;
+      if (cacheLoss) notes.push(`The cache was lost: ${cacheLoss}.`);
+      if (profile.model && !named && profile.model !== inherited)
+        notes.push(`A fork runs on the master's model, not on ${profile.model}.`);
+      const task = forkTask(fork.identity, point, call, lane);
+      return plan({ kind: "fork", point, expectsCache: !cacheLoss }, fork.identity, task);
     }
-    // A person who starts a child has no request to fork, and a profile's default must not refuse them.
-    if (mode === "fork" && (lane.contextMode === "fork" || planning.forkPoint))
-      return fault(`cannot fork: ${fork.obstacle}. Use contextMode "isolated".`);
+    // Only a lane that asks for a fork may have a goal that cannot stand alone.
+    if (lane.contextMode === "fork") return fault(`cannot fork: ${fork.obstacle}. Use contextMode "isolated".`);
     obstacle = fork.obstacle;
   }
   const choice = named ?? profileModel(profile, master, fault);
   if (!choice) return undefined;
   if (choice.note) notes.push(choice.note);
   const identity = identityOn(choice);
-  const lookup = mode === "isolated" ? undefined : lookupFor(identity, call, planning);
+  const lookup = mode === "isolated" ? undefined : lookupFor(identity, planning);
   const task = isolatedTask(call, lane, lookup && lookupFile(master.sessionFolder));
   return plan({ kind: "empty", lookup }, identity, task, obstacle);
 }

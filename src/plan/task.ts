@@ -35,10 +35,11 @@ function forkedRole(identity: Identity, declared: (tool: string) => boolean, cal
   const { tools, search, pin } = identity;
   if (pin?.isLoose) return [];
   const callable = tools.filter(declared);
+  if (search) callable.push(search.tool);
   const allowed =
     callable.length > 0 ? `Of the tools listed, you may use only: ${callable.join(", ")}.` : "Use no tools.";
   const searching = search
-    ? ` You may also search with bash, which has no shell here. ${acceptedForms(search.programs)}`
+    ? ` Here ${search.tool} only searches, and has no shell. ${acceptedForms(search.programs)}`
     : "";
   return [roleOf(identity, call.runtime === "pane"), allowed + searching];
 }
@@ -63,21 +64,27 @@ function howItEnded(last: LaneResult | undefined): string {
   return `Your last turn did not finish (${last.status}). ${last.errorMessage ?? ""}${command}`;
 }
 
+/** What has changed since `earlier`. Without that, the child has been told nothing yet. */
+function newRole(identity: Identity, earlier: Identity | undefined, call: Call): string[] {
+  // What its master declared is not at hand, and these are all that a fork can have without a declaration.
+  const isDeclared = (tool: string): boolean => !SEARCH_TOOLS.includes(tool);
+  const isSame = earlier && roleOf(identity, call.runtime === "pane") === roleOf(earlier, false);
+  if (identity.pin && !identity.pin.isLoose) return isSame ? [] : forkedRole(identity, isDeclared, call);
+  if (!earlier || (isSame && isDeepStrictEqual(identity.tools, earlier.tools))) return [];
+  return [`Your role is now ${identity.profile}, with: ${identity.tools.join(", ") || "no tools"}.`];
+}
+
 export function startFromTask(
   start: { identity: Identity; earlier: Identity; last: LaneResult | undefined; hasBegun: boolean },
   call: Call,
   lane: LaneRequest,
 ): string {
   const { identity, earlier, last, hasBegun } = start;
-  const hasChanged = identity.profile !== earlier.profile || !isDeepStrictEqual(identity.tools, earlier.tools);
   const opening = hasBegun
     ? [`You are going on from the conversation above. ${howItEnded(last)}`, `Build on what is done, but ${RECHECK}`]
     : [
         identity.pin ? FORKED : "Here is your assignment.",
         last && `It was first put like this, but never begun:\n${last.goal}`,
       ];
-  const change =
-    hasBegun && hasChanged && `Your role is now ${identity.profile}, with: ${identity.tools.join(", ") || "no tools"}.`;
-  const role = identity.pin ? forkedRole(identity, (tool) => !SEARCH_TOOLS.includes(tool), call) : [];
-  return taskFrom([...opening, change, ...role], call, lane);
+  return taskFrom([...opening, ...newRole(identity, hasBegun ? earlier : undefined, call)], call, lane);
 }

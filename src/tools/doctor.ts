@@ -1,11 +1,13 @@
 import { join } from "node:path";
 import { VERSION } from "@earendil-works/pi-coding-agent";
 import type { Config } from "../config/load.ts";
-import { allProfiles, type Profile } from "../config/profile.ts";
+import { allProfiles, type Profile, untrustedNotice } from "../config/profile.ts";
 import { writes } from "../contract/identity.ts";
+import { isShell } from "../contract/profiles.ts";
 import type { Delegation } from "../delegation/delegation.ts";
-import { isGuard } from "../host/extensions.ts";
+import { isGuard, pendingTools } from "../host/extensions.ts";
 import { piCommand } from "../host/pi-command.ts";
+import { masterModel } from "../plan/choose-model.ts";
 import { billedTokens } from "../plan/fork-price.ts";
 import type { LanePlan, Planning } from "../plan/lane-plan.ts";
 import { planLane } from "../plan/plan-call.ts";
@@ -13,12 +15,6 @@ import { PROCESS_LISTERS } from "../processes/process-tree.ts";
 import { findProgram } from "../processes/programs.ts";
 import { formatCost } from "../text/figures.ts";
 import { messageOf, oneLine } from "../text/plain.ts";
-
-const FILE_STATES: Record<Config["files"][number]["state"], string> = {
-  applied: "applies",
-  absent: "does not exist",
-  untrusted: "is ignored, because you have not trusted this project (/trust)",
-};
 
 const PROGRAMS = [
   { names: ["rg"], loss: "children cannot grep until Pi downloads it" },
@@ -29,8 +25,10 @@ const PROGRAMS = [
 
 /** Between runs there is no request, and the conversation stands in for the next one. */
 async function planningNow(delegation: Delegation): Promise<Planning> {
-  const { request, session } = delegation.master;
-  return delegation.planning(await delegation.readConfig(), request ?? { messages: session.messages });
+  const { master } = delegation;
+  const config = await delegation.readConfig();
+  if (allProfiles(config).some(({ grants }) => grants.length > 0)) await pendingTools(master.pi);
+  return delegation.planning(config, master.request ?? { messages: master.session.messages });
 }
 
 /** Plans a real lane, so that the answer is the one a call would get. */
@@ -41,41 +39,41 @@ function tryProfile({ name }: Profile, planning: Planning): LanePlan | { faults:
   return plan && "launch" in plan && faults.length === 0 ? plan : { faults: [...new Set(faults)].join(" ") };
 }
 
+function whoseModel({ isModelLoose }: Profile, model: string, { master }: Planning): string {
+  if (model === masterModel(master)) return "the master's";
+  return isModelLoose ? "its role's" : "configured";
+}
+
+function whetherForks({ contextMode }: Profile, { heading }: LanePlan, planning: Planning): string {
+  const { model, inheritedTokens: tokens, fallbackReason } = heading;
+  if (tokens === undefined)
+    return `would not fork: ${fallbackReason ?? (contextMode ? "it is set to isolated" : "it names a model")}`;
+  return `would fork now: ${tokens} tokens, billed as about ${billedTokens(tokens, model, planning)} at each step`;
+}
+
 function describeStart(profile: Profile, planning: Planning): string {
   const plan = tryProfile(profile, planning);
-  if ("faults" in plan) return plan.faults;
-  const { model, thinking, inheritedTokens, fallbackReason, notes } = plan.heading;
-  const whose =
-    profile.model && inheritedTokens === undefined
-      ? profile.isModelLoose
-        ? "its role's"
-        : "configured"
-      : "the master's";
-  const unforked = fallbackReason ?? (profile.contextMode ? "it is set to isolated" : "it names a model");
-  const start =
-    inheritedTokens === undefined
-      ? `would not fork: ${unforked}`
-      : `would fork now, as ${inheritedTokens} tokens are billed as about ${billedTokens(inheritedTokens, model, planning)} at each step`;
-  return [`${model} (${whose}), thinking ${thinking}; ${start}.`, ...notes].join(" ");
+  if ("faults" in plan) return `cannot run: ${plan.faults}`;
+  const { model, thinking, notes } = plan.heading;
+  const runsOn = `${model} (${whoseModel(profile, model, planning)}), thinking ${thinking}`;
+  return [`${runsOn}; ${whetherForks(profile, plan, planning)}.`, ...notes].join(" ");
+}
+
+function describePower({ launch: { identity }, heading }: LanePlan, { readsDiff }: Profile): string[] {
+  const power = writes(identity) ? `writes${identity.worktree ? " in a private copy" : ""}` : "read-only";
+  const tools = [...identity.tools, ...(readsDiff && !identity.tools.some(isShell) ? ["git"] : [])];
+  return [`${identity.model}; ${power}: ${oneLine(tools.join(", "), 300) || "no tools"}`, ...heading.notes];
 }
 
 function describeRole(profile: Profile, planning: Planning): string[] {
+  const { name, description, path, passedOver } = profile;
   const plan = tryProfile(profile, planning);
-  const title = `${profile.name}: ${oneLine(profile.description, 100)}`;
-  const source = `from ${profile.path ?? "pi-dede"}`;
-  if ("faults" in plan) return [title, `  ${source}`, `  cannot run: ${plan.faults}`];
-  const { identity } = plan.launch;
-  const power = writes(identity) ? `writes${identity.worktree ? " in a private copy" : ""}` : "read-only";
-  const tools =
-    [...identity.tools, ...(profile.readsDiff && !writes(identity) ? ["git"] : [])].join(", ") || "no tools";
-  const passedOver =
-    profile.passedOver.length > 0 ? [`passed over: ${oneLine(profile.passedOver.join(", "), 300)}`] : [];
-  return [
-    title,
-    ...[source, `${identity.model}; ${power}: ${oneLine(tools, 300)}`, ...passedOver, ...plan.heading.notes].map(
-      (line) => `  ${line}`,
-    ),
+  const details = [
+    ...(path ? [`from ${path}`] : []),
+    ...("faults" in plan ? [`cannot run: ${plan.faults}`] : describePower(plan, profile)),
+    ...(passedOver.length > 0 ? [`Passed over: ${oneLine(passedOver.join(", "), 300)}.`] : []),
   ];
+  return [`${name}${path ? "" : " (built in)"}: ${oneLine(description, 100)}`, ...details.map((line) => `  ${line}`)];
 }
 
 /** `/dede roles` */
@@ -85,9 +83,14 @@ export async function describeRoles(delegation: Delegation): Promise<string> {
   return [
     ...allProfiles(config).flatMap((profile) => describeRole(profile, planning)),
     ...config.skippedRoles.map(({ path, why }) => `Passed over ${path}: ${oneLine(why, 300)}`),
-    ...config.roleFolders.flatMap(({ path, state }) => (state === "untrusted" ? `${path} ${FILE_STATES[state]}` : [])),
+    ...config.roleFolders.flatMap(({ path, state }) => (state === "untrusted" ? untrustedNotice(path) : [])),
     ...(config.roles.length === 0 ? [`To add a role, put a Markdown file in ${join(master.agentDir, "agents")}.`] : []),
   ].join("\n");
+}
+
+function describeFile({ path, state }: Config["files"][number]): string {
+  if (state === "untrusted") return untrustedNotice(path);
+  return `${path} ${state === "applied" ? "applies" : "does not exist"}`;
 }
 
 async function describeConfig(delegation: Delegation): Promise<string[]> {
@@ -96,7 +99,7 @@ async function describeConfig(delegation: Delegation): Promise<string[]> {
   const limits = Object.entries(config.maxCost).map(([each, dollars]) => `${formatCost(dollars)} a ${each}`);
   const guards = master.extensions.filter(isGuard).map(({ path }) => path);
   return [
-    ...config.files.map(({ path, state }) => `${path} ${FILE_STATES[state]}`),
+    ...config.files.map(describeFile),
     ...(guards.length > 0 ? [`Children are guarded by: ${guards.join(", ")}`] : []),
     `At most ${[`${config.maxConcurrent} children at once`, ...limits].join(", ")}. Profiles:`,
     ...allProfiles(config).map((profile) => `  ${profile.name}: ${describeStart(profile, planning)}`),
