@@ -50,15 +50,16 @@ function guardTools(
   { tools, checkSearch }: ChildTools,
 ): void {
   const { agent } = session;
-  const { search } = brief.identity;
+  const { search, pin } = brief.identity;
   const allowed = callableTools(brief.identity);
   const awaitedResults = new Set<string>();
   const refuse = (id: string, why: string): string => {
     pi.appendEntry(REFUSED_ENTRY, { id, why });
     return why;
   };
-  const unavailable = (name: string): string =>
-    `${name} is not available to this child. It may use: ${allowed.join(", ") || "no tools"}.`;
+  // A fork has tools that its request does not declare, and its task names those that it can call.
+  const usable = pin && !pin.isLoose ? "the tools that its task allows" : allowed.join(", ") || "no tools";
+  const unavailable = (name: string): string => `${name} is not available to this child. It may use: ${usable}.`;
   const isImpostor = (name: string): boolean =>
     name === search?.tool && !tools.some(({ execute }) => execute === session.getToolDefinition(name)?.execute);
 

@@ -209,7 +209,7 @@ export class Lane implements RunningTurn {
     const { pin, model } = launch.identity;
     const turn = this.#turn;
     const isFirstReply = event.type === "usage" && turn?.progress().toolCalls === 0 && promptTokens(event.usage) > 0;
-    if (isFirstReply && origin.kind === "fork" && pin && !pin.isLoose)
+    if (isFirstReply && origin.kind === "fork" && origin.expectsCache && pin)
       this.#parts.ledger.noteFork(
         model,
         Math.min(1, event.usage.cacheRead / Math.min(pin.tokens, promptTokens(event.usage))),

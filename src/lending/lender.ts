@@ -10,6 +10,7 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import type { MasterLink } from "../child/link.ts";
 import { callableTools, writingTools } from "../contract/identity.ts";
+import { isGrant } from "../contract/profiles.ts";
 import { lentTool, runnerWith } from "../host/agent-session.ts";
 import type { Master } from "../host/master.ts";
 import type { Launch } from "../plan/lane-plan.ts";
@@ -111,14 +112,21 @@ export class Lender implements MasterLink {
     return hidden.filter(({ role, timestamp }) => role === "system" || known.has(`${role} ${timestamp}`));
   }
 
-  request(question: Question<"request">, signal?: AbortSignal): Answer<"request"> {
+  async request(question: Question<"request">, signal?: AbortSignal): Answer<"request"> {
     const until = this.#until(signal);
-    return sendRequest(question, {
+    const reply = await sendRequest(question, {
       ...this.#borrower,
       master: this.#master,
       runner: this.#runner(until),
       signal: until,
     });
+    // A granted tool may mend its arguments before they are validated, and the child has no copy of that code.
+    for (const block of reply.content) {
+      if (block.type !== "toolCall" || !isGrant(block.name)) continue;
+      const tool = lentTool(this.#master.session, block.name);
+      attempt(() => Object.assign(block, { arguments: tool?.prepareArguments?.(block.arguments) ?? block.arguments }));
+    }
+    return reply;
   }
 
   route([model, messages, options]: Question<"route">, signal?: AbortSignal): Answer<"route"> {

@@ -95,9 +95,8 @@ export function planStartFrom(
   } catch (error) {
     return fault(`nothing can start from ${handle}: ${messageOf(error)}.`);
   }
-  const profile = lane.profile
-    ? chooseProfile(lane.profile, config, fault)
-    : findProfile(config, record.identity.profile);
+  const { profile: name = record.identity.profile } = lane;
+  const profile = name === record.identity.profile ? findProfile(config, name) : chooseProfile(name, config, fault);
   const planned = identityFrom(lane, earlier, profile, planning, fault);
   if (!planned) return undefined;
   const { identity, notes } = planned;
