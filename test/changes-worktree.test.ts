@@ -1,7 +1,8 @@
 import * as fs from "node:fs";
+import { setImmediate } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
 import { Worktree } from "../src/changes/worktree.ts";
-import { BINARY, Folder, lines, newRepository, ODD_NAMES } from "./support/repositories.ts";
+import { BINARY, Folder, hasUnlandedWork, lines, newRepository, ODD_NAMES } from "./support/repositories.ts";
 
 describe("a copy", () => {
   it("holds the exact working state, and nothing done in it reaches the person's git or runs a hook", async () => {
@@ -25,18 +26,18 @@ describe("a copy", () => {
     expect(child.git("status", "-s")).toBe("");
     child.write({ a: "stashed" });
     child.git("stash");
-    expect(await worktree.hasUnlandedWork()).toBe(true);
+    expect(await hasUnlandedWork(worktree)).toBe(true);
     child.git("config", "user.name", "child");
     child.commit({ "pkg/b": "committed", bin: BINARY });
     child.write({ "-rf": null });
     const measured = await worktree.measure();
     expect(measured.files.map(({ path }) => path)).toEqual(["-rf", "bin", "pkg/b"]);
     expect(await snapshots.diff(measured.before, measured.after)).toContain("+committed");
-    const { before = "", after = "", files } = await worktree.land();
+    const { before = "", after = "" } = await worktree.land();
     expect(person.picture()).toEqual(child.picture());
     await worktree.remove();
     expect(await snapshots.diff(before, after)).toContain("+committed");
-    await snapshots.undo([{ before, after, paths: files }]);
+    await snapshots.undo([{ before, after }]);
     expect(person.read("pkg/b")).toBe("1");
     expect(person.picture(".git")).toEqual(git);
     expect(home.has("ran")).toBe(false);
@@ -55,7 +56,7 @@ describe("a copy", () => {
     expect(child.mode(".env")).toBe(0o600);
     child.write({ "modules/relative": "2", "modules/absolute": "3" });
     expect([person.read("modules/tool/run"), child.read("modules/tool/run")]).toEqual(["1", "3"]);
-    expect(await worktree.hasUnlandedWork()).toBe(false);
+    expect(await hasUnlandedWork(worktree)).toBe(false);
   });
 
   it("has only the ignored files that .worktreeinclude names", async () => {
@@ -71,15 +72,15 @@ describe("a copy", () => {
     const worktree = new Worktree(await open(person.path("pkg")), home.path("copy"));
     home.write({ "copy/unfinished": "", "copy/tree/.git/index": "torn", "copy/tree/pkg/stale": "" });
     const { ino } = fs.statSync(worktree.cwd);
-    expect(await worktree.hasUnlandedWork()).toBe(false);
+    expect(worktree.exists).toBe(false);
     await worktree.create();
     expect(fs.statSync(worktree.cwd).ino).toBe(ino);
     await expect(worktree.create()).rejects.toThrow("already a copy");
     expect(new Folder(worktree.top).picture()).toEqual(person.picture());
     await Promise.all([worktree.remove(), worktree.create()]);
-    expect(await worktree.hasUnlandedWork()).toBe(false);
+    expect(await hasUnlandedWork(worktree)).toBe(false);
     home.write({ "copy/copy.json": "torn" });
-    expect(await worktree.hasUnlandedWork()).toBe(true);
+    await expect(worktree.create()).rejects.toThrow("already a copy");
   });
 
   it("leaves nothing behind when it fails", async () => {
@@ -97,7 +98,7 @@ describe("a copy", () => {
     const { worktree, child } = await copy();
     person.write({ ".gitignore": "", settings: "new" });
     expect(await worktree.refresh()).toEqual({ conflicts: [] });
-    expect([child.read("settings"), await worktree.hasUnlandedWork()]).toEqual(["new", false]);
+    expect([child.read("settings"), await hasUnlandedWork(worktree)]).toEqual(["new", false]);
   });
 
   it("can start with another's work", async () => {
@@ -116,6 +117,19 @@ describe("a copy", () => {
 });
 
 describe("landing", () => {
+  it("is not harmed by a look at the copy while that is being brought up to date", async () => {
+    const files = (text: string) => Object.fromEntries([...Array(300).keys()].map((name) => [`f${name}`, text]));
+    const { person, copy } = newRepository(files("old"));
+    const { worktree, child, snapshots } = await copy();
+    child.write({ own: "work" });
+    person.write(files("new"));
+    const refreshed = worktree.refresh();
+    while (child.read("f0") === "old") await setImmediate();
+    const seen = await new Worktree(snapshots, child.path("..")).measure();
+    await refreshed;
+    expect([seen.files.map(({ path }) => path), child.read("f0"), child.read("f299")]).toEqual([["own"], "new", "new"]);
+  });
+
   it("merges a rename with an edit, happens once, and carries a follow-up that reverts itself", async () => {
     const { home, person, copy, open } = newRepository({ a: lines(), b: "1\n" });
     const { child } = await copy();
@@ -126,7 +140,7 @@ describe("landing", () => {
     expect(await worktree.land()).toMatchObject({ kind: "applied", files: ["b", "moved"] });
     expect(person.read("moved")).toBe(lines({ 0: "child", 19: "person" }));
     expect(await worktree.land()).toMatchObject({ kind: "applied", files: [] });
-    expect(await worktree.hasUnlandedWork()).toBe(false);
+    expect(await hasUnlandedWork(worktree)).toBe(false);
     child.write({ b: "1\n" });
     await worktree.land();
     expect([person.read("b"), person.mode("b")]).toEqual(["1\n", 0o600]);
@@ -172,8 +186,8 @@ describe("landing", () => {
     const { before = "", after = "", files } = await worktree.land();
     expect(files).toEqual([".gitignore", "lib/source"]);
     await worktree.refresh();
-    expect(await worktree.hasUnlandedWork()).toBe(false);
-    await snapshots.undo([{ before, after, paths: files }]);
+    expect(await hasUnlandedWork(worktree)).toBe(false);
+    await snapshots.undo([{ before, after }]);
     expect([".env", "lib/built", "draft"].map(person.read)).toEqual(["key", "1", "mine"]);
     expect(person.has("lib/source")).toBe(false);
   });
@@ -198,12 +212,12 @@ describe("landing", () => {
     home.git("clone", "-q", person.top, "library");
     person.git("submodule", "add", "-q", home.path("library"), "sub");
     const { worktree, child, leftOut } = await copy();
-    expect([leftOut, await worktree.hasUnlandedWork()]).toEqual([["sub/"], false]);
+    expect([leftOut, await hasUnlandedWork(worktree)]).toEqual([["sub/"], false]);
     child.write({ a: "2", "sub/new": "x" });
     child.git("init", "-q", "nested");
     child.hollow("huge", 1024 ** 3);
     expect((await worktree.measure()).stranded.sort()).toEqual(["huge", "nested/", "sub/"]);
     expect(await worktree.land()).toMatchObject({ kind: "applied", files: ["a"] });
-    expect(await worktree.hasUnlandedWork()).toBe(true);
+    expect(await hasUnlandedWork(worktree)).toBe(true);
   });
 });

@@ -56,7 +56,8 @@ describe("snapshots", () => {
         ...ODD_NAMES.map((path) => ({ path, kind: "modified", added: 1, removed: 1 })),
       ]),
     );
-    expect((await snapshots.diff(before, after, ["*"])).match(/^diff .*/gm)).toEqual(["diff --git a/* b/*"]);
+    const butStar = changes.flatMap(({ path, from = path }) => (path === "*" ? [] : [path, from]));
+    expect((await snapshots.diff(before, after, butStar)).match(/^diff .*/gm)).toEqual(["diff --git a/* b/*"]);
     expect(await snapshots.compare(before, after, ["edit"])).toEqual(changes.filter(({ path }) => path !== "edit"));
     expect((await undo()).kind).toBe("applied");
     expect(person.picture()).toEqual(start);
@@ -163,7 +164,7 @@ describe("undo", () => {
     person.write({ a: lines({ 0: "earlier", 9: "child", 19: "later" }) });
     person.git("mv", "a", "b");
     const git = person.picture(".git");
-    expect(await snapshots.undo([{ ...record, paths: ["a"] }])).toEqual({ kind: "applied", files: ["b"] });
+    expect(await snapshots.undo([{ ...record, except: ["other"] }])).toEqual({ kind: "applied", files: ["b"] });
     expect([person.read("b"), person.read("other")]).toEqual([lines({ 0: "earlier", 19: "later" }), "2"]);
     expect(person.picture(".git")).toEqual(git);
   });
@@ -184,7 +185,7 @@ describe("undo", () => {
   it("does not put a file where someone else has made a folder", async () => {
     const { person, turn } = newRepository({ a: "file\n" });
     const { snapshots, record } = await turn(() => person.write({ a: null, "a/theirs": "not the child's\n" }));
-    expect((await snapshots.undo([{ ...record, paths: ["a"] }])).kind).toBe("conflict");
+    expect((await snapshots.undo([{ ...record, except: ["a/theirs"] }])).kind).toBe("conflict");
     expect(person.has("a/theirs")).toBe(true);
   });
 
@@ -234,7 +235,6 @@ describe("undo", () => {
     });
     expect(paths).toEqual([".gitignore"]);
     expect(await snapshots.diff(before, after)).not.toMatch(/SECRET|mine/);
-    await snapshots.undo([{ before, after, paths: [".env", "build/out", "forced", "notes"] }]);
     await undo();
     expect(person.picture()).toEqual(start);
   });
@@ -297,9 +297,9 @@ describe("undo", () => {
       const start = person.picture();
       const { worktree, child, snapshots } = await copy();
       become(child, second);
-      const { before = "", after = "", files } = await worktree.land();
+      const { before = "", after = "" } = await worktree.land();
       expect(person.picture()).toEqual(child.picture());
-      await snapshots.undo([{ before, after, paths: files }]);
+      await snapshots.undo([{ before, after }]);
       expect(person.picture()).toEqual(start);
     });
     await fc.assert(roundTrip, { seed: 1, numRuns: 10 });

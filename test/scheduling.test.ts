@@ -1,7 +1,11 @@
 import { rmSync, writeFileSync } from "node:fs";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { makeScratchFolder } from "../scripts/harness/places.ts";
+import { Lease } from "../src/processes/lease.ts";
+import { type Lock, tryLock } from "../src/processes/lock.ts";
 import { byGoal, gate } from "./support/children.ts";
-import { expectNothingLeft, goalOf, shareWorld, startWorld } from "./support/world.ts";
+import { dede } from "./support/deliveries.ts";
+import { expectNothingLeft, goalOf, shareWorld, startWorld, type World } from "./support/world.ts";
 
 const inProcess = { runtime: "in-process" };
 const config = { context: { forkMinTokens: 1e9 } };
@@ -33,31 +37,72 @@ test("a session's first two calls share three slots, first in, first out", async
   expect(Math.max(...alive)).toBe(3);
 });
 
-test("writers take turns across calls and across masters, while a reader goes on", async () => {
-  const world = await startWorld({ config });
-  const [first, second] = [gate(), gate()];
-  const order = [];
-  const plans = byGoal({ first: first.step, second: second.step });
-  world.child = async (request) => {
-    order.push(`+${goalOf(request)}`);
-    const reply = await plans(request);
-    order.push(`-${goalOf(request)}`);
-    return reply;
+describe("the writer lease", () => {
+  const worker = (goal: string) => ({ id: goal, profile: "worker", goal });
+  /** Gives what the lane says while it waits. Without the wait, it gives the lane's request to the model. */
+  const waitOf = ({ pi, model }: World, goal: string) => {
+    const doing = (event) => event.partialResult?.details?.results?.find(({ id }) => id === goal)?.doing;
+    const waiting = pi.waitFor((event) => /lease/.test(doing(event))).then(doing);
+    return Promise.race([waiting, model.waitFor((request) => goalOf(request) === goal).then(() => "it began")]);
   };
-  const worker = (goal: string) => ({ profile: "worker", goal });
-  const both = world.turn({
-    calls: [callOf([worker("first")], inProcess), callOf([worker("second"), { goal: "read" }], inProcess)],
-  });
-  await world.model.waitFor((request) => goalOf(request) === "read");
-  first.open();
-  await second.reached;
 
-  await world.start();
-  const other = world.delegate([worker("third"), { goal: "read again" }], inProcess);
-  await world.model.waitFor((request) => goalOf(request) === "read again");
-  second.open();
-  await Promise.all([both, other]);
-  expect(order.filter((step) => !step.includes("read")).join(" ")).toBe("+first -first +second -second +third -third");
+  test("makes writers take turns across calls and across masters in one repository, while a reader goes on", async () => {
+    const world = await startWorld({ config, git: true, files: { "pkg/a": "" } });
+    const [first, second] = [gate(), gate()];
+    world.child = byGoal({ first: first.step, second: second.step });
+    const secondWaits = waitOf(world, "second");
+    const both = world.turn({
+      calls: [callOf([worker("first")], inProcess), callOf([worker("second"), { goal: "read" }], inProcess)],
+    });
+    expect(await secondWaits).toContain('which lane "first"');
+    await world.model.waitFor((request) => goalOf(request) === "read");
+    first.open();
+    await second.reached;
+
+    const { pid } = world.pi;
+    await world.start({ cwd: "pkg" });
+    const thirdWaits = waitOf(world, "third");
+    const other = world.delegate([worker("third"), { goal: "read again" }], inProcess);
+    expect(await thirdWaits).toMatch(new RegExp(`which lane "second" .* in Pi process ${pid}`));
+    await world.model.waitFor((request) => goalOf(request) === "read again");
+    second.open();
+    expect([...(await both), await other].map(({ status }) => status)).toEqual(Array(3).fill("succeeded"));
+  });
+
+  test("is not taken by a background writer that has no slot yet, and refuses a waiting call once it is", async () => {
+    const world = await startWorld({ config });
+    const [a, b, queued] = [gate(), gate(), gate()];
+    world.child = byGoal({ a: a.step, b: b.step, queued: queued.step });
+    await world.delegate([...lanes("a", "b"), worker("queued")], { ...inProcess, background: true });
+    await Promise.all([a.reached, b.reached]);
+    expect((await world.delegate(worker("urgent"), inProcess)).status).toBe("succeeded");
+    await dede(world, "stop lane-1");
+    await queued.reached;
+    expect((await world.delegate(worker("late"), inProcess)).text).toMatch(/lane "queued".* holds the writer lease/);
+  });
+
+  test("serves waiters in the order they came, and one that gives up names the holder", async () => {
+    const folder = makeScratchFolder("lease-");
+    onTestFinished(() => rmSync(folder, { recursive: true }));
+    const suspended = tryLock(folder, { name: "a suspended Pi" }) as Lock;
+    const [one, other] = [new Lease(() => folder), new Lease(() => folder)];
+    const served: string[] = [];
+    const join = async (lease: Lease, name: string, patienceSeconds = 60) => {
+      const waits = Promise.withResolvers<string>();
+      const ticket = { name, patienceSeconds, onWait: waits.resolve };
+      const done = lease.hold(ticket, new AbortController().signal, async () => served.push(name));
+      done.catch(() => {});
+      await waits.promise;
+      return { done };
+    };
+    const waiters = [await join(one, "1"), await join(one, "2"), await join(other, "3"), await join(one, "4")];
+    await expect((await join(other, "impatient", 0.25)).done).rejects.toThrow(
+      "It gave up after waiting 0.25 s for the writer lease, which a suspended Pi holds.",
+    );
+    suspended.release();
+    await Promise.all(waiters.map(({ done }) => done));
+    expect(served).toEqual(["1", "2", "3", "4"]);
+  });
 });
 
 describe("handles", () => {
@@ -101,7 +146,7 @@ describe("handles", () => {
       { continueFrom: other, goal: "two" },
     ];
     const { text } = await run(pair("dede_invented00"));
-    expect(text).toMatch(new RegExp(`dede_invented00 is unknown.*Live handles: ${b} \\(continueFrom\\), ${a}`));
+    expect(text).toMatch(new RegExp(`dede_invented00 is unknown.*lane-1 \\(${a}\\), lane-1 \\(${b}\\)`));
     expect((await run(pair(a))).text).toContain("name the same handle");
     expect((await run(pair(b))).results).toMatchObject([{ continuationIndex: 1 }, { continuationIndex: 1 }]);
   });
@@ -127,17 +172,17 @@ describe("handles", () => {
     });
   });
 
-  test("the latest twelve are kept, and an older one is refused with its session", async () => {
+  test("the latest twelve are kept, and an older one is pointed to startFrom", async () => {
     const [oldest, kept] = [await finished(), await finished()];
     for (let count = 0; count < 11; count++) await finished();
     const { text } = await run({ continueFrom: oldest.continuationHandle, goal: "again" });
-    expect(text).toContain(`only the latest 12 are kept (its conversation: pi --session ${oldest.sessionId})`);
+    expect(text).toContain("only the latest 12 are kept. To go on from its conversation, put it in startFrom.");
     expect((await run({ continueFrom: kept.continuationHandle, goal: "again" })).status).toBe("succeeded");
   });
 
   test("they end with the master's session", async () => {
     const { continuationHandle: continueFrom } = await finished();
     await world().pi.send({ type: "new_session" });
-    expect((await run({ continueFrom, goal: "again" })).text).toContain("Live handles: none");
+    expect((await run({ continueFrom, goal: "again" })).text).toContain("is unknown in this session");
   });
 });

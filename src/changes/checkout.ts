@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { commitTree } from "./merge.ts";
@@ -14,6 +14,13 @@ export async function empty(folder: string, [kept, ...below]: string[]): Promise
   }
 }
 
+/** A branch that the child is on moves along, or its commits would seem to have been left behind. */
+function headFile(gitFolder: string): string {
+  const head = join(gitFolder, "HEAD");
+  const [, branch] = /^ref: (.+)/.exec(existsSync(head) ? readFileSync(head, "utf8") : "") ?? [];
+  return branch && existsSync(join(gitFolder, branch)) ? join(gitFolder, branch) : head;
+}
+
 async function writeHead(session: Session, original: Repository, tree: string): Promise<void> {
   const { gitFolder } = session.repository;
   const head = await commitOf(original, "HEAD");
@@ -24,7 +31,7 @@ async function writeHead(session: Session, original: Repository, tree: string): 
     join(gitFolder, "objects/info/alternates"),
     borrowed.map((path) => `${JSON.stringify(path)}\n`).join(""),
   );
-  writeFileSync(join(gitFolder, "HEAD"), `${await commitTree(session, tree, head)}\n`);
+  writeFileSync(headFile(gitFolder), `${await commitTree(session, tree, head)}\n`);
 }
 
 /** Makes `tree` a copy's HEAD and index, so that the child's `git diff` shows its own work alone. */

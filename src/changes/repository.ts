@@ -1,6 +1,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { runGit, splitRecords } from "./git.ts";
+import { within } from "./paths.ts";
 
 export interface Repository {
   top: string;
@@ -49,6 +50,11 @@ export async function findRepository(cwd: string): Promise<Repository> {
     settings: Object.fromEntries(settings.filter(([name]) => CARRIED_OVER.test(name))),
     hasFilters: settings.some(([name]) => /^filter\.(?!lfs\.)/.test(name)),
   };
+}
+
+/** A project may lie in a repository that has nothing to do with it, such as one for the home folder's settings. */
+export function checkNotIgnored({ top, prefix }: Repository, ignored: string[]): void {
+  if (within(ignored)(prefix)) throw new Error(`the repository in ${top} ignores ${prefix}`);
 }
 
 export async function checkCanMerge(): Promise<void> {

@@ -1,14 +1,14 @@
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { statSync } from "node:fs";
+import type { Span } from "../contract/result.ts";
 import { counted } from "../text/plain.ts";
 import { type Applied, apply, recover } from "./apply.ts";
 import { type Change, merge, ownName } from "./merge.ts";
 import { TreeReader } from "./reader.ts";
-import type { Repository } from "./repository.ts";
-import { type Session, Store } from "./store.ts";
+import { checkNotIgnored, type Repository } from "./repository.ts";
+import { type Session, type State, Store } from "./store.ts";
 import {
   describe,
-  type Edit,
+  type Entry,
   type FileChange,
   isRealEdit,
   keepEdits,
@@ -16,6 +16,7 @@ import {
   narrow,
   pack,
   patchOf,
+  reversed,
   type TreePair,
   treeWith,
 } from "./trees.ts";
@@ -23,6 +24,8 @@ import {
 export interface Snapshot {
   /** Names the snapshot in its store. It is not an id that git knows. */
   tree: string;
+  /** What it does not hold: ignored files and folders, and those that it had to leave out. */
+  unseen: string[];
   leftOut: string[];
 }
 
@@ -39,39 +42,43 @@ export class Snapshots {
 
   async take(signal?: AbortSignal): Promise<Snapshot> {
     const state = await this.reader.read(signal);
-    return { tree: await this.store.save(state), leftOut: state.leftOut };
+    checkNotIgnored(this.store.repository, state.ignored);
+    return { tree: await this.store.save(state), unseen: state.unseen, leftOut: state.leftOut };
   }
 
-  /** A snapshot of one file with this content, or without it. */
-  ofFile(path: string, content: Buffer | undefined): Promise<string> {
-    return this.store.session({}, async (session) => {
-      const edits: Edit[] = [];
-      if (content) {
-        const file = join(session.scratch, "content");
-        writeFileSync(file, content);
-        const id = (await session.git(["hash-object", "-w", "--no-filters", file])).text.trim();
-        await pack(session, [id]);
-        edits.push({ path, old: { mode: "000000", id }, new: { mode: "100644", id } });
-      }
-      return this.store.save({ tree: await treeWith(session, undefined, edits), unseen: [], modes: [] });
+  /** A snapshot that holds only `path`, with the content of `source`, or that is empty. */
+  ofFile(path: string, source: string | undefined): Promise<string> {
+    return this.#ofEntry(path, async ({ git }) => {
+      if (!source) return undefined;
+      const { text } = await git(["hash-object", "-w", "--no-filters", source]);
+      return { mode: statSync(source).mode & 0o100 ? "100755" : "100644", id: text.trim() };
     });
   }
 
-  compare(before: string, after: string, exceptPaths: string[] = []): Promise<FileChange[]> {
-    const except = new Set(exceptPaths);
+  /** A snapshot that holds only what another has at `path`. */
+  cutDown(snapshot: string, path: string): Promise<string> {
+    return this.#ofEntry(path, async ({ git }) => {
+      const { text } = await git(["--literal-pathspecs", "ls-tree", "-z", this.store.load(snapshot).tree, "--", path]);
+      const [, mode, id] = /^(\d+) blob (\w+)/.exec(text) ?? [];
+      return mode && id ? { mode, id } : undefined;
+    });
+  }
+
+  compare(before: string, after: string, except?: string[]): Promise<FileChange[]> {
     return this.store.session({}, async (session) =>
-      describe(session, await this.#narrow(session, before, after, (path) => !except.has(path))),
+      describe(session, await this.#narrow(session, before, after, except)),
     );
   }
 
+  /** Copies what the change needs into the store, out of reach of the person's `git gc`. */
   keep(before: string, after: string): Promise<void> {
     const { store } = this;
     return store.session({}, (session) => keepEdits(session, [store.load(before).tree, store.load(after).tree]));
   }
 
-  diff(before: string, after: string, paths?: string[]): Promise<string> {
+  diff(before: string, after: string, except?: string[]): Promise<string> {
     return this.store.session({}, async (session) => {
-      const trees = await this.#select(session, before, after, paths);
+      const trees = await this.#narrow(session, before, after, except);
       const { text, cut } = await patchOf(session, trees, DIFF_MiB * 1024 * 1024);
       if (!cut) return text;
       const shown = text.slice(0, text.lastIndexOf("\n") + 1);
@@ -81,25 +88,24 @@ export class Snapshots {
     });
   }
 
-  /** `changes` are a child's turns, oldest first. */
-  undo(changes: { before: string; after: string; paths: string[] }[]): Promise<Applied> {
-    return this.store.session({}, async (session) => {
-      const backwards: Change[] = [];
-      for (const { before, after, paths } of changes.toReversed()) {
-        const [from, to] = await this.#select(session, before, after, paths);
-        const edits = await listEdits(session, [to, from]);
-        backwards.push({ before: this.store.load(after), after: this.store.load(before), edits });
-      }
-      const { before, after, ...applied } = await this.carryOver(session, backwards);
-      return applied;
-    });
+  /** `spans` are a child's work, oldest first. */
+  undo(spans: Span[]): Promise<Applied> {
+    return this.#replay(spans.toReversed(), ({ before, after, edits }) => ({
+      before: after,
+      after: before,
+      edits: edits.map(reversed),
+    }));
+  }
+
+  redo(spans: Span[]): Promise<Applied> {
+    return this.#replay(spans, (change) => change);
   }
 
   /** Merges changes into the person's tree, all or none, and gives snapshots of just what that did. */
   async carryOver(session: Session, changes: Change[]): Promise<Applied & { before?: string; after?: string }> {
     await recover(this.store.folder);
     const { tree, modes } = await this.reader.read();
-    const now = { tree, modes, unseen: [] as string[] };
+    const now: State = { tree, modes, unseen: [] };
     let target = now;
     for (const change of changes) {
       const { state, conflicts } = await merge(session, change, target);
@@ -114,18 +120,32 @@ export class Snapshots {
     return applied.kind === "applied" ? { ...applied, ...snapshots } : applied;
   }
 
-  /** A renamed file's new name stands for its old one too: to take back half of a rename would lose the file. */
-  async #select(session: Session, before: string, after: string, paths?: string[]): Promise<TreePair> {
-    const whole = await this.#narrow(session, before, after, () => true);
-    if (!paths) return whole;
-    const wanted = new Set(paths);
-    for (const { path, from } of await describe(session, whole)) if (from && wanted.has(path)) wanted.add(from);
-    return narrow(session, whole, ({ path }) => wanted.has(path));
+  #replay(spans: Span[], direct: (change: Change) => Change): Promise<Applied> {
+    return this.store.session({}, async (session) => {
+      const changes: Change[] = [];
+      for (const { before, after, except } of spans) {
+        const edits = await listEdits(session, await this.#narrow(session, before, after, except));
+        changes.push(direct({ before: this.store.load(before), after: this.store.load(after), edits }));
+      }
+      const { before, after, ...applied } = await this.carryOver(session, changes);
+      return applied;
+    });
   }
 
-  #narrow(session: Session, before: string, after: string, wanted: (path: string) => boolean): Promise<TreePair> {
+  #ofEntry(path: string, find: (session: Session) => Promise<Entry | undefined>): Promise<string> {
+    return this.store.session({}, async (session) => {
+      const entry = await find(session);
+      if (entry) await pack(session, [entry.id]);
+      const tree = await treeWith(session, undefined, entry ? [{ path, old: entry, new: entry }] : []);
+      return this.store.save({ tree, unseen: [], modes: [] });
+    });
+  }
+
+  /** Two trees that differ as the snapshots do, but for `except` and what only came into sight or left it. */
+  #narrow(session: Session, before: string, after: string, except: string[] = []): Promise<TreePair> {
     const [from, to] = [this.store.load(before), this.store.load(after)];
     const isReal = isRealEdit(session.repository.top, from, to);
-    return narrow(session, [from.tree, to.tree], (edit) => wanted(edit.path) && isReal(edit));
+    const excepted = new Set(except);
+    return narrow(session, [from.tree, to.tree], (edit) => !excepted.has(edit.path) && isReal(edit));
   }
 }

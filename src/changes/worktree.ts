@@ -3,13 +3,15 @@ import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync 
 import { rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import writeFileAtomic from "write-file-atomic";
+import { Lease } from "../processes/lease.ts";
 import { type Applied, apply, holds, recover, setMode } from "./apply.ts";
 import { empty, startFrom } from "./checkout.ts";
+import { runGit } from "./git.ts";
 import { copyIgnored } from "./ignored.ts";
 import { type Change, merge, unresolved } from "./merge.ts";
 import { visitAll, within } from "./paths.ts";
 import { TreeReader } from "./reader.ts";
-import { checkCanMerge, type Repository } from "./repository.ts";
+import { checkCanMerge, checkNotIgnored, type Repository } from "./repository.ts";
 import type { Snapshots } from "./snapshots.ts";
 import { makeGitFolder, makePrivateFolder, type Session, type State } from "./store.ts";
 import { describe, type Edit, type FileChange, isAbsent, isRealEdit, listEdits, treeWith } from "./trees.ts";
@@ -20,7 +22,11 @@ interface CopyRecord {
   mayHaveMarkers: boolean;
 }
 
-type Work = Change & { stranded: string[] };
+/** What is in a copy but cannot be merged: `stranded` is left out of its snapshot, and git does not look at `ignored`. */
+type Unseen = Record<"stranded" | "ignored", string[]>;
+type Work = Change & Unseen;
+
+const LOCK_PATIENCE_SECONDS = 120;
 
 /** A private copy of the person's working state, in a repository of its own that borrows their objects. */
 export class Worktree {
@@ -28,6 +34,7 @@ export class Worktree {
   readonly cwd: string;
   readonly #snapshots: Snapshots;
   readonly #folder: string;
+  readonly #recordFile: string;
   readonly #copy: Repository;
   readonly #reader: TreeReader;
 
@@ -35,6 +42,7 @@ export class Worktree {
     const { repository } = snapshots.store;
     this.#snapshots = snapshots;
     this.#folder = resolve(folder);
+    this.#recordFile = join(this.#folder, "copy.json");
     this.top = join(this.#folder, "tree");
     this.cwd = resolve(this.top, repository.prefix);
     const gitFolder = join(this.top, ".git");
@@ -54,6 +62,7 @@ export class Worktree {
       writeFileSync(unfinished, "");
       await checkCanMerge();
       const now = await reader.read(signal);
+      checkNotIgnored(store.repository, now.ignored);
       makeGitFolder(this.#copy.gitFolder, store.repository);
       await this.#session((session) => startFrom(session, store.repository, now.tree, ["-u"]), signal);
       await visitAll(now.modes, ([path, mode]) => setMode(join(this.top, path), mode));
@@ -87,12 +96,13 @@ export class Worktree {
     });
   }
 
-  measure(): Promise<{ before: string; after: string; files: FileChange[]; stranded: string[] }> {
+  measure(): Promise<{ before: string; after: string; files: FileChange[] } & Unseen> {
     const { store } = this.#snapshots;
     return this.#session(async (session) => {
-      const { before, after, stranded } = await this.#work(session);
+      const { before, after, stranded, ignored } = await this.#work(session);
       const files = await describe(session, [before.tree, after.tree]);
-      return { before: await store.save({ ...before, unseen: [] }), after: await store.save(after), files, stranded };
+      const span = { before: await store.save({ ...before, unseen: [] }), after: await store.save(after) };
+      return { ...span, files, stranded, ignored };
     });
   }
 
@@ -102,18 +112,24 @@ export class Worktree {
       return [work, await unresolved(session, work)] as const;
     });
     if (marked.length > 0) return { kind: "conflict", files: marked, why: "conflicts in the copy are not resolved" };
+    // Once the person's tree is written only a rename is left, which works on a full disk.
+    const next = `${this.#recordFile}.next`;
+    await this.#save({ ...work.after, unseen: work.before.unseen }, false, next);
     const landed = await this.#snapshots.store.session({}, (session) => this.#snapshots.carryOver(session, [work]));
-    if (landed.kind === "applied") await this.#save({ ...work.after, unseen: work.before.unseen }, false);
+    if (landed.kind === "applied") renameSync(next, this.#recordFile);
     return landed;
   }
 
-  async hasUnlandedWork(): Promise<boolean> {
-    if (!this.exists) return false;
-    if (existsSync(join(this.#copy.gitFolder, "logs/refs/stash"))) return true;
-    return this.#session((session) => this.#work(session)).then(
-      ({ edits, stranded }) => edits.length + stranded.length > 0,
-      () => true,
-    );
+  /** For work that has reached the person's tree through another copy. `snapshot` is an `after` from `measure`. */
+  countAsLanded(snapshot: string): Promise<void> {
+    return this.#save({ ...this.#snapshots.store.load(snapshot), unseen: this.#load().base.unseen }, false);
+  }
+
+  /** Whether the child has put work where its files do not show it: in a stash, or on another branch. */
+  async hasWorkAside(): Promise<boolean> {
+    const { gitFolder } = this.#copy;
+    const aside = ["rev-list", "-n1", "--branches", "--glob=refs/stash*", "--not", "HEAD", "--"];
+    return existsSync(gitFolder) && (await runGit(this.top, aside, { env: { GIT_DIR: gitFolder } })).text !== "";
   }
 
   /** The path is free as soon as this is called. It settles when the files are gone. */
@@ -125,22 +141,26 @@ export class Worktree {
 
   get exists(): boolean {
     const has = (name: string): boolean => existsSync(join(this.#folder, name));
-    return !has("unfinished") && (has("copy.json") || has("tree/.git"));
+    return !has("unfinished") && has("tree") && (has("copy.json") || has("tree/.git"));
   }
 
+  /** One at a time, in any process: a reader would take a refresh that is under way for one that had crashed. */
   async #session<Result>(work: (session: Session) => Promise<Result>, signal?: AbortSignal): Promise<Result> {
     if (!existsSync(this.top)) throw new Error(`there is no copy in ${this.top}`);
-    return this.#snapshots.store.session({ repository: this.#copy, signal }, work);
+    const ticket = { name: `Pi process ${process.pid}`, patienceSeconds: LOCK_PATIENCE_SECONDS, onWait: () => {} };
+    return new Lease(() => join(this.#folder, "lock")).hold(ticket, signal ?? new AbortController().signal, () =>
+      this.#snapshots.store.session({ repository: this.#copy, signal }, work),
+    );
   }
 
   #load(): { base: State; mayHaveMarkers: boolean } {
-    const record: CopyRecord = JSON.parse(readFileSync(join(this.#folder, "copy.json"), "utf8"));
+    const record: CopyRecord = JSON.parse(readFileSync(this.#recordFile, "utf8"));
     return { ...record, base: this.#snapshots.store.load(record.base) };
   }
 
-  async #save(base: State, mayHaveMarkers: boolean): Promise<void> {
+  async #save(base: State, mayHaveMarkers: boolean, file = this.#recordFile): Promise<void> {
     const record: CopyRecord = { base: await this.#snapshots.store.save(base), mayHaveMarkers };
-    await writeFileAtomic(join(this.#folder, "copy.json"), JSON.stringify(record));
+    await writeFileAtomic(file, JSON.stringify(record));
   }
 
   async #work(session: Session): Promise<Work> {
@@ -155,7 +175,8 @@ export class Worktree {
     const all = await listEdits(session, [base.tree, now.tree]);
     const edits = all.filter((edit) => isReal(edit) && !isCopied(edit));
     const tree = edits.length === all.length ? now.tree : await treeWith(session, base.tree, edits);
-    return { before: base, after: { tree, modes: now.modes, unseen: [] }, edits, stranded: now.leftOut };
+    const after = { tree, modes: now.modes, unseen: [] };
+    return { before: base, after, edits, stranded: now.leftOut, ignored: now.ignored };
   }
 
   /** Takes the copy from `present` to `base` plus `work`. */

@@ -1,96 +1,105 @@
+import type { Applied } from "../changes/apply.ts";
 import type { Snapshots } from "../changes/snapshots.ts";
-import { newId } from "../contract/ids.ts";
-import type { Span } from "../contract/result.ts";
+import type { Landing, Span } from "../contract/result.ts";
 import type { Delegation } from "../delegation/delegation.ts";
 import type { KnownChild } from "../delegation/known-child.ts";
-import { counted, oneLine } from "../text/plain.ts";
-import { FileWatch } from "../work/file-watch.ts";
-import { creditedChanges } from "../work/shared-tree.ts";
-import { repairTree, type Site, siteOf, snapshotsAt } from "../work/site.ts";
-import { shownPath } from "../work/workplace.ts";
-import type { Services } from "./services.ts";
+import { attempt } from "../processes/timing.ts";
+import { counted } from "../text/plain.ts";
+import { readAddendum, writeAddendum } from "../work/addendum.ts";
+import { credit } from "../work/credit.ts";
+import { measureCutOffTurns, repairTree } from "../work/repair.ts";
+import { type Site, siteOf, snapshotsAt } from "../work/site.ts";
+import { Trail, turnFolder } from "../work/trail.ts";
+import { listPaths } from "../work/workplace.ts";
 
 /** One piece of a child's work in the person's tree. */
 interface Piece extends Span {
   id: string;
-  paths: string[];
 }
 
 const LEASE_PATIENCE_SECONDS = 5;
 
 /** A child's work as a person deals with it: to see it, to take it back, or to apply what its copy still holds. */
 export class ChildChanges {
-  readonly #services: Services;
   readonly #delegation: Delegation;
   readonly #child: KnownChild;
   readonly #site: Site;
 
-  constructor(services: Services, delegation: Delegation, child: KnownChild) {
-    this.#services = services;
+  constructor(delegation: Delegation, child: KnownChild) {
     this.#delegation = delegation;
     this.#child = child;
     this.#site = siteOf(delegation.master);
   }
 
+  /** What it has changed so far. Work that was taken back is shown only when there is no other. */
   async diff(): Promise<string> {
-    const { id, unlandedCopy, isBusy, saved } = this.#child;
+    const { id, isBusy } = this.#child;
     const snapshots = await this.#snapshots();
-    const pieces: Omit<Piece, "id">[] = await this.#pieces(snapshots);
-    const { before, ts } = saved.state.open ?? {};
-    if (before && ts) pieces.push(...(await this.#cutOff(snapshots, { before, from: ts, to: Date.now() })));
-    const unlanded = unlandedCopy && (await (await this.#delegation.copyAt(unlandedCopy)).measure());
-    if (unlanded) pieces.push({ ...unlanded, paths: unlanded.files.map(({ path }) => path) });
-    let text = "";
-    for (const piece of pieces) text += await snapshots.diff(piece.before, piece.after, piece.paths);
-    if (text === "") throw new Error(`${id} has changed nothing${isBusy ? " yet" : " that a snapshot holds"}.`);
+    const { standing, undone } = await this.#pieces();
+    const diffOf = async (spans: Span[]): Promise<string> => {
+      let text = "";
+      for (const { before, after, except } of spans) text += await snapshots.diff(before, after, except);
+      return text;
+    };
+    const text = (await diffOf([...standing, ...(await this.#unfinished())])) || (await diffOf(undone));
+    if (text === "") throw new Error(isBusy ? `${id} has changed nothing yet.` : `${id} made no measured change.`);
     return text;
   }
 
   async undo(confirm: (question: string, files: string) => Promise<boolean>): Promise<string> {
-    const child = this.#child;
+    const { id, handle } = this.#child;
     this.#checkAtRest();
     const snapshots = await this.#snapshots();
-    const undone = child.record?.undone ?? [];
-    const pieces = (await this.#pieces(snapshots)).filter(({ id }) => !undone.includes(id));
-    const paths = [...new Set(pieces.flatMap((piece) => piece.paths))];
-    if (paths.length === 0) {
-      const why = child.unlandedCopy
-        ? "its work is still in its private copy"
-        : undone.length > 0
-          ? "its change has been taken back"
-          : "no change of its was measured";
-      throw new Error(`There is nothing to undo for ${child.id}: ${why}.`);
-    }
-    const files = counted(paths.length, "file");
-    if (!(await confirm(`Take back the change that ${child.id} made to ${files}?`, this.#listed(paths))))
-      return "Nothing was changed.";
-    const outcome = await this.#withLease(async () => {
-      await repairTree(this.#site);
-      return snapshots.undo(pieces);
-    });
-    if (outcome.kind === "conflict")
-      throw new Error(`Nothing was changed, because of a conflict in ${this.#listed(outcome.files)}: ${outcome.why}.`);
-    if (child.record) child.describe({ ...child.record, undone: [...undone, ...pieces.map(({ id }) => id)] });
-    await this.#tellMaster(`took back the change that ${child.id} (${child.handle}) made to ${this.#listed(paths)}`);
-    return `Took back the change that ${child.id} made to ${files}.`;
+    const { standing, undone } = await this.#pieces();
+    const paths = new Set<string>();
+    for (const { before, after, except } of standing)
+      for (const { path } of await snapshots.compare(before, after, except)) paths.add(path);
+    if (paths.size === 0) throw new Error(`There is nothing to undo for ${id}: ${this.#whyNothing(undone)}`);
+    const question = `Take back the change that ${id} made to ${counted(paths.size, "file")}?`;
+    const details = [listPaths(this.#site, [...paths]), ...this.#caveats(standing)];
+    if (!(await confirm(question, details.join("\n")))) return "Nothing was changed.";
+    const files = await this.#write(() => snapshots.undo(standing), [...undone, ...standing]);
+    if (files === "") return `Nothing was changed: git no longer sees the change that ${id} made.`;
+    this.#tellMaster(`took back the change that ${id} (${handle}) made to ${files}`);
+    return `Took back the change that ${id} made to ${files}. To put it back: /dede apply ${id}`;
   }
 
+  /** Lands what its copy holds, or else puts back what was undone. */
   async apply(): Promise<string> {
-    const child = this.#child;
-    const { id, record, unlandedCopy } = child;
+    const { id, handle, unlandedCopy } = this.#child;
     this.#checkAtRest();
-    if (!record || !unlandedCopy) throw new Error(`${id} has no private copy with work that is not applied.`);
-    const copy = await this.#delegation.copyAt(unlandedCopy);
-    const { landing, span } = await copy.land({
-      seed: record.seed,
-      staysOpen: child.isPane,
-      withLease: (work) => this.#withLease(work),
-    });
-    if (!landing.applied)
-      throw new Error(`Nothing was changed: ${landing.why}. To have it resolve that: /dede send ${id} <text>`);
-    child.describe({ ...record, applied: [...(record.applied ?? []), ...(span ? [span] : [])] });
-    await this.#tellMaster(`applied the change from the private copy of ${id} (${child.handle})`);
-    return `Applied the change of ${id}.${landing.keptIn ? ` The copy is kept in ${landing.keptIn}, because ${landing.why}.` : ""}`;
+    const { undone } = await this.#pieces();
+    const landed = unlandedCopy ? await this.#land(unlandedCopy) : undefined;
+    const kept = landed?.keptIn ? ` The copy is kept in ${landed.keptIn}, because ${landed.why}.` : "";
+    if (!landed?.applied) {
+      if (undone.length === 0) throw new Error(`${id} has no change that your tree lacks.${kept}`);
+      const snapshots = await this.#snapshots();
+      await this.#write(() => snapshots.redo(undone), []);
+    }
+    this.#tellMaster(`applied the change of ${id} (${handle})`);
+    return `Applied the change of ${id}.${kept}`;
+  }
+
+  /** Throws on a conflict. It counts as applied only if it has changed the tree. */
+  async #land(folder: string): Promise<Landing> {
+    const { id, isPane, saved } = this.#child;
+    const copy = await this.#delegation.copyAt(folder);
+    const { landing, span } = await copy.land({ staysOpen: isPane, withLease: (work) => this.#withLease(work) });
+    if (!span) throw new Error(`Nothing was changed: ${landing.why}. To have it resolve that: /dede send ${id} <text>`);
+    const turn = turnFolder(this.#site, `${saved.state.turns.at(-1)?.turnId}`);
+    attempt(() => writeAddendum(turn, [...readAddendum(turn), span]));
+    return { ...landing, applied: span.before !== span.after };
+  }
+
+  /** Changes the person's tree, and lists the files. `undone` is what will then have been taken back. */
+  async #write(change: () => Promise<Applied>, undone: Piece[]): Promise<string> {
+    const child = this.#child;
+    const outcome = await this.#withLease(() => repairTree(this.#site).then(change));
+    const files = listPaths(this.#site, outcome.files);
+    if (outcome.kind === "conflict")
+      throw new Error(`Nothing was changed, because of a conflict in ${files}: ${outcome.why}.`);
+    attempt(() => child.record && child.describe({ ...child.record, undone: undone.map(({ id }) => id) }));
+    return files;
   }
 
   #snapshots(): Promise<Snapshots> {
@@ -104,62 +113,65 @@ export class ChildChanges {
     if (isBusy) throw new Error(`${id} is still at work. Stop it first: /dede stop ${id}`);
   }
 
-  #listed(paths: string[]): string {
-    return oneLine(paths.map((path) => shownPath(this.#site, path)).join(", "), 400);
+  /** What its finished turns have changed in the person's tree, oldest first. */
+  async #pieces(): Promise<Record<"standing" | "undone", Piece[]>> {
+    const { saved, record } = this.#child;
+    await measureCutOffTurns(this.#site);
+    const pieces = saved.state.turns.flatMap(({ turnId }) => {
+      const { changes, landing } = saved.completionOf(turnId).report;
+      const reported = landing?.applied === false ? [] : (changes?.spans ?? []);
+      const spans = [...reported, ...readAddendum(turnFolder(this.#site, turnId))];
+      return spans.map((span, index) => ({ ...span, id: `${turnId}-${index}` }));
+    });
+    const isUndone = ({ id }: Piece): boolean => record?.undone?.includes(id) === true;
+    return { standing: pieces.filter((piece) => !isUndone(piece)), undone: pieces.filter(isUndone) };
+  }
+
+  /** The work of a turn that is under way, or that a private copy still holds. */
+  async #unfinished(): Promise<Span[]> {
+    // The journal of a waiting call's lane is not followed while it runs.
+    this.#delegation.registry.follow(this.#child);
+    const { unlandedCopy, saved } = this.#child;
+    if (unlandedCopy) return [await (await this.#delegation.copyAt(unlandedCopy)).measure()];
+    const trail = saved.state.open && new Trail(this.#site, turnFolder(this.#site, saved.state.open.turnId));
+    return trail?.exists ? (await credit(trail)).spans : [];
+  }
+
+  #caveats(pieces: Piece[]): string[] {
+    const { saved } = this.#child;
+    const listed = (key: "except" | "inferred"): string =>
+      listPaths(this.#site, [...new Set(pieces.flatMap((piece) => piece[key] ?? []))]);
+    const reports = saved.state.turns.map(({ turnId }) => saved.completionOf(turnId).report);
+    // A turn that was cut off has no `changes` in its report, but has been measured since.
+    const unmeasured = reports.filter(({ changes, status }) => changes || status !== "failed");
+    const caveats = {
+      "Check that these are not your own edits, saved while its commands ran": listed("inferred"),
+      "Other people's changes are kept in": listed("except"),
+      "Kept, as not measured": [...new Set(unmeasured.flatMap((report) => report.unmeasured ?? []))].join("; "),
+    };
+    return Object.entries(caveats).flatMap(([caveat, files]) => (files ? `${caveat}: ${files}` : []));
+  }
+
+  #whyNothing(undone: Piece[]): string {
+    const { unlandedCopy } = this.#child;
+    if (unlandedCopy) return `its work is still in its private copy. To drop that, delete ${unlandedCopy}/tree`;
+    return undone.length > 0 ? "its change has been taken back." : "it made no measured change.";
   }
 
   #withLease<Result>(work: () => Promise<Result>): Promise<Result> {
     const { scheduler, master } = this.#delegation;
-    const ticket = {
-      name: `a /dede command in Pi process ${process.pid}`,
-      patienceSeconds: LEASE_PATIENCE_SECONDS,
-      onWait: (what: string) => master.warnOnce(`Waiting for ${what}.`),
+    let told: string | undefined;
+    const onWait = (what: string): void => {
+      if (what !== told) master.tell(`Waiting for ${what}.`);
+      told = what;
     };
-    return scheduler.lease.hold(ticket, master.ended, work);
+    const name = `a /dede command in Pi process ${process.pid}`;
+    return scheduler.lease.hold({ name, patienceSeconds: LEASE_PATIENCE_SECONDS, onWait }, master.ended, work);
   }
 
   /** Otherwise the master would go on believing in a tree that is no longer there. */
-  async #tellMaster(deed: string): Promise<void> {
-    const background = await this.#services.openBackground().catch(() => undefined);
-    background?.deliveries.post({ id: newId(), wake: false, source: { text: `The user ${deed}.`, details: {} } });
+  #tellMaster(deed: string): void {
+    const message = { customType: "dede-note", content: `The user ${deed}.`, display: false };
+    attempt(() => this.#delegation.master.session.sendCustomMessage(message, { triggerTurn: false }));
   }
-
-  /** What it has changed in the person's tree, oldest first. */
-  async #pieces(snapshots: Snapshots): Promise<Piece[]> {
-    const { saved, record } = this.#child;
-    const pieces: Piece[] = [];
-    for (const { turnId } of saved.state.turns) {
-      const { report, cutOff } = saved.completionOf(turnId);
-      const spans = report.landing?.applied === false ? [] : (report.changes?.spans ?? []);
-      const found = cutOff ? await this.#cutOff(snapshots, cutOff) : await withPaths(snapshots, spans);
-      pieces.push(...found.map((piece) => ({ ...piece, id: turnId })));
-    }
-    const applied = await withPaths(snapshots, record?.applied ?? []);
-    return [...pieces, ...applied.map((piece, index) => ({ ...piece, id: `applied-${index}` }))];
-  }
-
-  /** A turn with no second snapshot gets the files that last changed while it was at work. */
-  async #cutOff(
-    snapshots: Snapshots,
-    { before, from, to }: { before: string; from: number; to: number },
-  ): Promise<Omit<Piece, "id">[]> {
-    const watch = new FileWatch(this.#site.cwd, from, from);
-    watch.assumeCommand(from, to);
-    const { spans } = await creditedChanges(
-      snapshots,
-      this.#site,
-      { before, after: (await snapshots.take()).tree },
-      watch,
-    );
-    return withPaths(snapshots, spans);
-  }
-}
-
-async function withPaths(snapshots: Snapshots, spans: Span[]): Promise<Omit<Piece, "id">[]> {
-  const pieces: Omit<Piece, "id">[] = [];
-  for (const span of spans) {
-    const files = await snapshots.compare(span.before, span.after, span.except);
-    pieces.push({ ...span, paths: files.map(({ path }) => path) });
-  }
-  return pieces;
 }

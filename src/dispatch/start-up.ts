@@ -7,7 +7,8 @@ import { readRecord } from "../storage/child-record.ts";
 import { PaneFolder } from "../storage/pane-folder.ts";
 import { pathsIn } from "../storage/paths.ts";
 import { livePanesIn } from "../storage/retention.ts";
-import { repairTree, siteOf, storesApplying } from "../work/site.ts";
+import { measureCutOffTurns, repairTree, storesApplying } from "../work/repair.ts";
+import { siteOf } from "../work/site.ts";
 
 const REPAIR_PATIENCE_SECONDS = 10;
 
@@ -25,10 +26,10 @@ export function surveyProject(master: Master, { reason, previousSessionFile }: S
   if (live.length > 0 && reason !== "reload") master.tell(`Live panes of other sessions: ${live.join("; ")}`);
 }
 
-/** A Pi that was killed while it applied a change may have left the person's tree half changed. */
+/** A Pi that was killed may have left the person's tree half changed, or a writer unmeasured. */
 export async function repairProject(master: Master): Promise<void> {
   const site = siteOf(master);
-  if (storesApplying(site).length === 0) return;
+  if (storesApplying(site).length === 0) return measureCutOffTurns(site);
   const ticket = { name: `Pi process ${process.pid}`, patienceSeconds: REPAIR_PATIENCE_SECONDS, onWait: () => {} };
   const repairs = await new Lease(() => site.leaseFolder).hold(ticket, master.ended, () => repairTree(site));
   for (const repair of repairs) master.tell(repair, "warning");

@@ -52,6 +52,7 @@ export class Lease {
   hold<Result>(ticket: Ticket, signal: AbortSignal, work: () => Promise<Result>): Promise<Result> {
     const patience = new AbortController();
     const waiting = AbortSignal.any([signal, patience.signal]);
+    const cameAt = Date.now();
     let waitedMs = 0;
     const timer = setInterval(() => {
       const { name = "another writer", isDetached } = this.holder ?? {};
@@ -64,7 +65,7 @@ export class Lease {
     }, TICK_MS);
     const locked = async (): Promise<Result> => {
       // Where the lock cannot be written no pane can exist either, and the queue is enough.
-      const lock = await acquireLock(this.#folder(), ticket, waiting).catch(() => undefined);
+      const lock = await acquireLock(this.#folder(), ticket, waiting, cameAt).catch(() => undefined);
       clearInterval(timer);
       try {
         waiting.throwIfAborted();

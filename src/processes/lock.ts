@@ -79,8 +79,13 @@ export function tryLock(folder: string, holder: Holder): Lock | { heldBy: string
 }
 
 /** Waits its turn behind those who came earlier, in any process. */
-export async function acquireLock(folder: string, holder: Holder, signal: AbortSignal): Promise<Lock> {
-  const place = `${Date.now()}-${randomUUID()}`;
+export async function acquireLock(
+  folder: string,
+  holder: Holder,
+  signal: AbortSignal,
+  cameAt = Date.now(),
+): Promise<Lock> {
+  const place = `${cameAt}-${randomUUID()}`;
   const isAhead = ({ id, path }: { id: string; path: string }): boolean =>
     id < place && Math.abs(Date.now() - (unlessMissing(() => statSync(path).mtimeMs) ?? 0)) < SILENT_MS;
   const take = (): Lock | undefined => {

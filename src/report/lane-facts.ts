@@ -3,8 +3,8 @@ import { isLive, type LaneResult } from "../contract/result.ts";
 import { changeSize, formatDuration, formatTokens } from "../text/figures.ts";
 import { counted, oneLine } from "../text/plain.ts";
 
-/** With these limits, the facts always leave room for the start of the answer. */
-const BYTES = { files: 360, command: 70, sentence: 200, error: 400, notes: 400 };
+/** `all` leaves room for the start of the answer. */
+const BYTES = { files: 360, command: 70, sentence: 200, path: 400, error: 400, notes: 400, all: 3400 };
 
 function heading(lane: LaneResult): string {
   const status = [lane.status, lane.hurried && "hurried by its limit", isDoubtful(lane) && "but check the facts below"];
@@ -38,7 +38,7 @@ function commandsRun({ commands = [], changedAfterLastCommand, changes, tools }:
 
 function landed({ landing }: LaneResult): string | undefined {
   if (!landing) return undefined;
-  const kept = `${oneLine(`${landing.keptIn}`, BYTES.sentence)} (${oneLine(`${landing.why}`, BYTES.sentence)})`;
+  const kept = `${oneLine(`${landing.keptIn}`, BYTES.path)} (${oneLine(`${landing.why}`, BYTES.sentence)})`;
   if (landing.applied)
     return `applied to the user's tree, uncommitted${landing.keptIn ? `. The rest is kept in ${kept}` : ""}`;
   return `NOT applied: kept in ${kept}. Going on with this child lets it finish or resolve that.`;
@@ -70,7 +70,7 @@ export function laneFacts(lane: LaneResult): string[] {
     unmeasured,
   } = lane;
   const { byOthers } = lane.changes ?? {};
-  return [
+  const lines = [
     heading(lane),
     lane.askedByPerson && `a person asked it: ${oneLine(lane.goal, BYTES.notes)}`,
     nextStep(lane),
@@ -90,4 +90,6 @@ export function laneFacts(lane: LaneResult): string[] {
       `declined, as nobody answered: ${oneLine(declinedDialogs.join("; "), BYTES.sentence)}`,
     lane.notes.length > 0 && `note: ${oneLine(lane.notes.join(" "), BYTES.notes)}`,
   ].filter((line): line is string => Boolean(line));
+  const isTooLong = Buffer.byteLength(lines.join("\n")) > BYTES.all;
+  return isTooLong ? lines.map((line) => oneLine(line, Math.floor(BYTES.all / lines.length))) : lines;
 }

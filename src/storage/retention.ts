@@ -30,7 +30,8 @@ export const livePanesIn = (sessionFolder: string): PaneFolder[] =>
 /** A copy with unlanded work stays, and so do the snapshots that it borrows from. */
 async function tidyStore(store: string): Promise<void> {
   const copies = pathsIn(copiesFolder(store)).filter((path) => statSync(path).isDirectory());
-  const spent = copies.filter((copy) => !existsSync(unlandedMarker(copy)) && isUnused(copy));
+  const holdsWork = (copy: string): boolean => existsSync(unlandedMarker(copy)) && existsSync(join(copy, "tree"));
+  const spent = copies.filter((copy) => !holdsWork(copy) && isUnused(copy));
   const isSpent = spent.length === copies.length && [store, ...pathsIn(store)].every(isUnused);
   for (const path of isSpent ? [store] : spent) await remove(path);
 }

@@ -1,3 +1,4 @@
+import { editsFiles } from "../contract/commands.ts";
 import { lastCheck } from "../contract/lane-result.ts";
 import { isFileWriter, isShell } from "../contract/profiles.ts";
 import type { Command, TurnReport } from "../contract/result.ts";
@@ -23,10 +24,18 @@ type Facts = Pick<
 >;
 
 /** The latest few. The last check stays among them, however many times the child has looked around since. */
-export function withCommand(commands: readonly Command[], command: Command): Command[] {
+function withCommand(commands: readonly Command[], command: Command): Command[] {
   const all = [...commands, command];
   return all.filter((each, index) => index >= all.length - COMMANDS_KEPT || each === lastCheck(all));
 }
+
+/** A line break parts two commands, which a space would not. */
+const commandOf = ({ args }: EventOf<"tool_start">): string =>
+  oneLine(
+    String(args.command)
+      .trim()
+      .replace(/(?<![\\&|;\s])\s*\n/g, "; "),
+  );
 
 /** What a turn's tool calls did, from their events. */
 export class ToolFacts {
@@ -45,7 +54,7 @@ export class ToolFacts {
     this.#running.set(call.id, { ...call });
     facts.toolCalls++;
     facts.activity = [...facts.activity, describeToolCall(call.name, call.args)].slice(-ACTIVITY_KEPT);
-    if (isShell(call.name)) facts.lastCommand = oneLine(String(call.args.command));
+    if (isShell(call.name)) facts.lastCommand = commandOf(call);
   }
 
   refuse({ id, why }: EventOf<"refused">): void {
@@ -75,17 +84,18 @@ export class ToolFacts {
   noteUnfinished(): void {
     for (const call of this.#running.values()) {
       if (!isShell(call.name)) continue;
-      this.facts.runningCommand = oneLine(String(call.args.command));
+      this.facts.runningCommand = commandOf(call);
       this.#addCommand(call, "unfinished", false);
       this.#running.delete(call.id);
     }
   }
 
-  #addCommand({ name, args }: EventOf<"tool_start">, outcome: string, ok: boolean): void {
-    if (!isShell(name) || !this.#tools.includes(name)) return;
+  #addCommand(call: EventOf<"tool_start">, outcome: string, ok: boolean): void {
+    if (!isShell(call.name) || !this.#tools.includes(call.name)) return;
     const { facts } = this;
-    const command = { command: oneLine(String(args.command)), outcome, ok };
+    const command = { command: commandOf(call), outcome, ok };
     facts.commands = withCommand(facts.commands ?? [], command);
     if (lastCheck(facts.commands) === command) delete facts.changedAfterLastCommand;
+    else if (ok && editsFiles(String(call.args.command))) facts.changedAfterLastCommand = true;
   }
 }

@@ -8,8 +8,6 @@ export interface Page {
   /** The rows that stay at the top. */
   head: string[];
   body: readonly string[];
-  /** Styles a row of the body only when it is shown, since there may be very many. */
-  style?(row: string): string;
 }
 
 /** Two rules and the keys. */
@@ -31,14 +29,14 @@ export function pager(
   };
   return {
     render(width) {
-      const { head, body, style = (row) => row } = pageAt(width);
+      const { head, body } = pageAt(width);
       height = Math.max(1, tui.terminal.rows - FRAME_ROWS - head.length);
       lastTop = Math.max(0, body.length - height);
       const first = Math.min(top, lastTop);
       const place = lastTop > 0 ? `${first + 1}-${first + height} of ${body.length}` : "";
       const hints = [rawKeyHint("esc/q", "close"), rawKeyHint("↑↓ pgup/pgdn home/end", "scroll"), place];
       const rule = theme.fg("border", "─".repeat(width));
-      const rows = Array.from({ length: height }, (_, index) => style(body[first + index] ?? ""));
+      const rows = Array.from({ length: height }, (_, index) => body[first + index] ?? "");
       const frame = [...head, rule, ...rows, rule, `  ${hints.filter(Boolean).join(theme.fg("dim", DOT))}`];
       return frame.slice(0, tui.terminal.rows).map((row) => clipped(row, width));
     },
@@ -48,7 +46,7 @@ export function pager(
       else if (is("tui.select.up")) scroll(-1);
       else if (is("tui.select.down")) scroll(1);
       else if (is("tui.select.pageUp")) scroll(-height);
-      else if (is("tui.select.pageDown")) scroll(height);
+      else if (is("tui.select.pageDown") || matchesKey(data, "space")) scroll(height);
       else if (matchesKey(data, "home")) scroll(Number.NEGATIVE_INFINITY);
       else if (matchesKey(data, "end")) scroll(Number.POSITIVE_INFINITY);
     },

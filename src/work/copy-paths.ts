@@ -1,24 +1,33 @@
+import { homedir } from "node:os";
 import { join, relative, resolve, sep } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { isFileWriter, isGrant, isShell } from "../contract/profiles.ts";
 import { shellWord } from "../text/plain.ts";
 import type { ToolCall } from "../turn/child.ts";
+import { fileNamed, isInside } from "./files.ts";
 import type { Site } from "./site.ts";
-import { fileNamed, isInside } from "./workplace.ts";
 
 type Input = ToolCall["input"];
 
 /** These hold what goes into a file, where a path is just text. */
-const CONTENTS = ["content", "edits", "oldText", "newText"];
+const CONTENTS = ["content", "oldText", "newText"];
+const PATH_KEY = /^(file_?)?paths?$|^(files?|cwd|dir|directory)$/i;
+const HOME = /(~|\$HOME|\$\{HOME\})(?=\/)/g;
 
 const naming = (folder: string): RegExp => new RegExp(`(?<![\\w./-])${folder.replace(/\W/g, "\\$&")}(?![\\w.-])`, "g");
 
-function moved(input: Input, from: string, to: string): Input {
-  const move = (key: string, value: unknown): unknown =>
-    typeof value === "string" && !CONTENTS.includes(key)
-      ? value.replace(naming(from), () => to)
-      : structuredClone(value);
-  return Object.fromEntries(Object.entries(input).map(([key, value]) => [key, move(key, value)]));
+/** A copy of a tool's input, with each text in it changed. The items of a list go by the list's key. */
+function mapTexts(input: Input, change: (text: string, key: string) => string): Input {
+  const map = (value: unknown, key: string): unknown => {
+    if (typeof value === "string") return CONTENTS.includes(key) ? value : change(value, key);
+    if (Array.isArray(value)) return value.map((item) => map(item, key));
+    return typeof value === "object" && value !== null ? mapTexts(value as Input, change) : value;
+  };
+  return Object.fromEntries(Object.entries(input).map(([key, value]) => [key, map(value, key)]));
 }
+
+const moved = (input: Input, from: string, to: string): Input =>
+  mapTexts(input, (text) => text.replace(naming(from), () => to));
 
 /** Translates between a private copy and the person's tree, and keeps the copy's child out of that tree. */
 export class CopyPaths {
@@ -33,8 +42,7 @@ export class CopyPaths {
   }
 
   inCopy(path: string): string {
-    const { tree } = this.#site;
-    return isInside(tree, path) && !isInside(this.top, path) ? join(this.top, relative(tree, path)) : path;
+    return this.#isPersons(path) ? join(this.top, relative(this.#site.tree, path)) : path;
   }
 
   /** A guard's rules are about the project's paths. */
@@ -44,27 +52,36 @@ export class CopyPaths {
 
   /** What a guard left alone stays as the child wrote it. */
   fromGuards(written: Input, judged: Input): Input {
-    const [shown, back] = [this.forGuards(written), moved(judged, this.#site.tree, this.top)];
-    return Object.fromEntries(
-      Object.entries(judged).map(([key, value]) => [key, value === shown[key] ? written[key] : back[key]]),
-    );
+    const [shown, back] = [this.forGuards(written), this.#intoCopy(judged)];
+    const kept = (key: string): unknown => (isDeepStrictEqual(judged[key], shown[key]) ? written[key] : back[key]);
+    return Object.fromEntries(Object.keys(judged).map((key) => [key, kept(key)]));
   }
 
   /** An extension's tool may work in the master's folder, whatever its context says. */
   forMastersTool({ name, input }: ToolCall): Input {
     if (name === "bash") return { ...input, command: `cd ${shellWord(this.cwd)} || exit; ${input.command}` };
-    const placed = isGrant(name) ? moved(input, this.#site.tree, this.top) : input;
-    const path = placed.path ?? (isGrant(name) ? undefined : ".");
-    const isLocal = typeof path === "string" && !/^(~|\w+:\/\/)/.test(path);
-    return isLocal ? { ...placed, path: resolve(this.cwd, path) } : placed;
+    const placed = isGrant(name) ? this.#intoCopy(input) : { ...input, path: input.path ?? "." };
+    const isLocalPath = (text: string, key: string): boolean => PATH_KEY.test(key) && !/^(~|\w+:\/\/)/.test(text);
+    return mapTexts(placed, (text, key) => (isLocalPath(text, key) ? resolve(this.cwd, text) : text));
   }
 
   refusal({ name, input }: ToolCall): string | undefined {
     const { tree } = this.#site;
     const advice = `You work in a private copy of it, at ${this.top}. Use relative paths.`;
-    const file = isFileWriter(name) ? fileNamed(input.path, this.cwd) : undefined;
-    if (file && this.inCopy(file) !== file) return `${file} is in the user's own tree. ${advice}`;
-    const command = isShell(name) ? `${input.command}`.replaceAll(this.top, "") : "";
+    // Some versions of Pi drop an "@" before a path.
+    const spellings = isFileWriter(name) ? [`${input.path}`, `${input.path}`.replace(/^@/, "")] : [];
+    const file = spellings.map((path) => fileNamed(path, this.cwd)).find((each) => this.#isPersons(each));
+    if (file) return `${file} is in the user's own tree. ${advice}`;
+    const command = isShell(name) ? `${input.command}`.replace(HOME, homedir).replaceAll(this.top, "") : "";
     if (naming(tree).test(command)) return `The command names ${tree}, the user's own tree. ${advice}`;
+  }
+
+  /** The copy itself lies inside the person's tree when that is their home folder. */
+  #isPersons(path: string): boolean {
+    return isInside(this.#site.tree, path) && !isInside(this.top, path);
+  }
+
+  #intoCopy(input: Input): Input {
+    return moved(this.forGuards(input), this.#site.tree, this.top);
   }
 }

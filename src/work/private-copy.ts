@@ -1,66 +1,91 @@
-import { existsSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { dirname, join, relative, sep } from "node:path";
+import { readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { within } from "../changes/paths.ts";
 import { Worktree } from "../changes/worktree.ts";
 import { isFileWriter } from "../contract/profiles.ts";
 import type { Landing, Span, TurnReport } from "../contract/result.ts";
-import { unlandedMarker } from "../storage/paths.ts";
+import { attempt, unlessAborted } from "../processes/timing.ts";
 import { messageOf, oneLine } from "../text/plain.ts";
 import type { ToolCall } from "../turn/child.ts";
+import { CopyNotes } from "./copy-notes.ts";
 import { CopyPaths } from "./copy-paths.ts";
-import { repairTree, type Site, snapshotsAt } from "./site.ts";
-import { changesOf, fileNamed, isInside, shownPath, type Workplace } from "./workplace.ts";
+import { filesNamedBy, isEditing, isInside, pathFrom, statsOf } from "./files.ts";
+import { repairTree } from "./repair.ts";
+import { type Site, snapshotsAt } from "./site.ts";
+import { changesOf, listPaths, type Opened, type Workplace } from "./workplace.ts";
 
 export interface CopyOptions {
-  /** The copy of an earlier child, whose unlanded work this one begins with, and when that was decided. */
-  seed?: { copy: string; at: number } | undefined;
   /** Runs `work` while holding the writer lease, or throws with the reason why it could not. */
   withLease<Result>(work: () => Promise<Result>): Promise<Result>;
   /** A pane goes on running in its copy. */
   staysOpen?: boolean;
 }
 
-const listed = (paths: string[]): string => oneLine(paths.join(", "), 240);
-const bytesOf = (file: string): string | undefined => (existsSync(file) ? readFileSync(file, "latin1") : undefined);
+/** The copy of an earlier child, whose unlanded work a new one begins with. */
+type Seed = { copy: string } | undefined;
+
+const bytesOf = (file: string): string | undefined =>
+  statsOf(file)?.isFile() ? readFileSync(file, "latin1") : undefined;
 
 /** A private copy of the person's working state, and the way of its work back into their tree. */
 export class PrivateCopy {
-  readonly folder: string;
   readonly paths: CopyPaths;
   /** Settles when a copy that is no longer needed has gone. */
   removed: Promise<unknown> = Promise.resolve();
   readonly #site: Site;
-  readonly #marker: string;
+  readonly #notes: CopyNotes;
   readonly #unwanted = new AbortController();
-  #made: Promise<{ leftOut: string[] }> | undefined;
+  #prepared: Promise<{ leftOut: string[] } | undefined> | undefined;
 
   constructor(site: Site, folder: string) {
-    this.folder = folder;
     this.paths = new CopyPaths(site, folder);
     this.#site = site;
-    this.#marker = unlandedMarker(folder);
+    this.#notes = new CopyNotes(folder);
   }
 
-  /** Begins to make the copy, for a call that is still being written. */
+  /** Begins to make the copy, for a call that is still being written. Whoever opens it meets any fault again. */
   prepare(): void {
-    this.#made = this.#worktree().then((worktree) => worktree.create(this.#unwanted.signal));
-    // Whoever opens it meets the fault.
-    this.#made.catch(() => {});
+    const made = this.#worktree().then((worktree) => worktree.create(this.#unwanted.signal));
+    this.#prepared = made.catch(() => undefined);
   }
 
-  /** For a copy that no child has used. */
+  /** Removes a prepared copy that no child has used. */
   async discard(): Promise<void> {
     this.#unwanted.abort();
-    await this.#made?.then(async () => (await this.#worktree()).remove()).catch(() => {});
+    await this.#prepared?.then(async () => (await this.#worktree()).remove()).catch(() => {});
   }
 
-  forTurn(options: CopyOptions): Workplace {
+  forTurn(options: CopyOptions & { seed: Seed }): Workplace {
+    const startedAt = Date.now();
     return {
       paths: this.paths,
-      open: (signal) => this.open(options.seed, signal),
+      open: async (signal) => {
+        const opened = await this.open(options.seed, signal);
+        this.#notes.mark();
+        return opened;
+      },
       check: async (call) => this.paths.refusal(call),
-      ran: (call) => this.#noteWritten(call),
+      ran: (call) => attempt(() => this.#noteWritten(call, startedAt)),
       close: (report) =>
         this.#close(report, options).catch((error: unknown) => ({ ...report, landing: this.#kept(messageOf(error)) })),
+    };
+  }
+
+  /** Makes the copy, or brings the person's present tree into it. */
+  async open(seed: Seed, signal: AbortSignal): Promise<Required<Opened>> {
+    const worktree = await this.#worktree();
+    const prepared = this.#prepared && (await unlessAborted(signal, this.#prepared));
+    const opened = worktree.exists
+      ? { leftOut: prepared?.leftOut ?? [], ...(await worktree.refresh()) }
+      : await this.#create(worktree, seed, signal);
+    this.#prepared = undefined;
+    const conflicts = listPaths(this.#site, opened.conflicts, 2000);
+    const leftOut = listPaths(this.#site, opened.leftOut);
+    const place = `You work in a private copy of the user's tree, at ${this.paths.cwd}. Use paths relative to it. When you answer, your changes are merged into their tree.`;
+    const resolve = `The user's tree has changed meanwhile. First resolve the conflicts in: ${conflicts}\nA file named *~dede-person or *~dede-child is that side's version: delete it when you have chosen.`;
+    return {
+      told: { place: leftOut ? `${place} Not in the copy: ${leftOut}` : place, conflicts: conflicts && resolve },
+      notes: leftOut ? [`Left out of its copy: ${leftOut}.`] : [],
     };
   }
 
@@ -76,62 +101,50 @@ export class PrivateCopy {
       await repairTree(this.#site);
       return worktree.land();
     });
-    if (outcome.kind === "conflict") {
-      const files = listed(outcome.files.map((path) => shownPath(this.#site, path)));
-      return { landing: this.#kept(`conflict in ${files}: ${outcome.why}`) };
-    }
-    const { seed } = options;
-    const seededAt = seed && statSync(unlandedMarker(seed.copy), { throwIfNoEntry: false })?.mtimeMs;
-    if (seed && Number(seededAt) <= seed.at + 1 && bytesOf(unlandedMarker(seed.copy)) === "")
-      rmSync(unlandedMarker(seed.copy));
-    const landing = { ...(await this.#release(worktree, options)), applied: true };
-    return { landing, ...(before && after && { span: { before, after } }) };
+    if (outcome.kind === "conflict")
+      return { landing: this.#kept(`conflict in ${listPaths(this.#site, outcome.files, 140)}: ${outcome.why}`) };
+    // The tree has been written, and no later fault may say otherwise.
+    await this.#releaseAncestors().catch(() => {});
+    const rest = await this.#release(options.staysOpen).catch((error: unknown) => this.#kept(messageOf(error)));
+    return { landing: { ...rest, applied: true }, ...(before && after && { span: { before, after } }) };
   }
 
-  async #worktree(folder = this.folder): Promise<Worktree> {
-    return new Worktree(await snapshotsAt(this.#site), fileNamed(folder, sep));
+  async #worktree(): Promise<Worktree> {
+    return new Worktree(await snapshotsAt(this.#site), dirname(this.paths.top));
   }
 
-  /** Makes the copy, or brings the person's present tree into it. */
-  async open(
-    seed: CopyOptions["seed"],
-    signal: AbortSignal,
-  ): Promise<Required<Awaited<ReturnType<Workplace["open"]>>>> {
-    const worktree = await this.#worktree();
-    const prepared = await this.#made?.catch(() => undefined);
-    const from = seed && existsSync(unlandedMarker(seed.copy)) ? await this.#worktree(seed.copy) : undefined;
-    const opened = worktree.exists
-      ? { ...prepared, ...(await worktree.refresh()) }
-      : await worktree.create(signal, from);
-    this.#made = undefined;
-    this.#mark(this.#written());
-    const [conflicts = "", leftOut] = [opened.conflicts, opened.leftOut ?? []].map((paths) =>
-      listed(paths.map((path) => shownPath(this.#site, path))),
-    );
-    const place = `You work in a private copy of the user's tree, at ${this.paths.cwd}. Use paths relative to it. When you answer, your changes are merged into their tree.`;
-    return {
-      told: {
-        place: leftOut ? `${place} Not in the copy: ${leftOut}` : place,
-        conflicts:
-          conflicts && `The user's tree has changed meanwhile. First resolve the conflict markers in: ${conflicts}`,
-      },
-      notes: leftOut ? [`Left out of its copy: ${leftOut}.`] : [],
-    };
+  /** A later turn may need a new copy too, but only the first begins with the seed's work. */
+  async #create(worktree: Worktree, seed: Seed, signal: AbortSignal): ReturnType<Worktree["create"]> {
+    if (!seed || this.#notes.heritage) return worktree.create(signal);
+    const earlier = new PrivateCopy(this.#site, seed.copy);
+    const at = Date.now();
+    const from = await earlier.#worktree();
+    const hasWork = from.exists && earlier.#notes.markedAt !== undefined;
+    const snapshot = hasWork ? (await from.measure()).after : undefined;
+    const created = await worktree.create(signal, hasWork ? from : undefined);
+    this.#notes.heritage = { copy: seed.copy, at, ...(snapshot && { snapshot }) };
+    return created;
   }
 
-  /** Git does not see an edit to an ignored file, so the marker remembers each file that the child wrote. */
-  #noteWritten({ name, input }: ToolCall): void {
-    const file = isFileWriter(name) ? fileNamed(input.path, this.paths.cwd) : undefined;
-    if (file && isInside(this.paths.top, file)) this.#mark([...this.#written(), relative(this.paths.top, file)]);
+  /** The work that this copy began with has landed with it. An earlier child that has gone on since keeps its own. */
+  async #releaseAncestors(): Promise<void> {
+    const { heritage } = this.#notes;
+    if (!heritage?.snapshot) return;
+    const earlier = new PrivateCopy(this.#site, heritage.copy);
+    const { markedAt } = earlier.#notes;
+    if (markedAt === undefined || markedAt > heritage.at) return;
+    await (await earlier.#worktree()).countAsLanded(heritage.snapshot);
+    await earlier.#releaseAncestors();
+    await earlier.#release(true);
   }
 
-  #written(): string[] {
-    return existsSync(this.#marker) ? readFileSync(this.#marker, "utf8").split("\0").filter(Boolean) : [];
-  }
-
-  #mark(written: string[]): void {
-    mkdirSync(dirname(this.#marker), { recursive: true, mode: 0o700 });
-    writeFileSync(this.#marker, [...new Set(written)].join("\0"), { mode: 0o600 });
+  /** What a command creates where git does not look is output, as of a build. A change to the person's file is work. */
+  #noteWritten(call: ToolCall, since: number): void {
+    const { top, cwd } = this.paths;
+    const named = isEditing(call) ? filesNamedBy(call, cwd).filter((file) => isInside(top, file)) : [];
+    const changed = named.filter((file) => Number(statsOf(file)?.mtimeMs) > since).map((file) => pathFrom(top, file));
+    const work = changed.filter((path) => isFileWriter(call.name) || statsOf(join(this.#site.tree, path))?.isFile());
+    if (work.length > 0) this.#notes.mark(work);
   }
 
   #kept(why: string): Landing {
@@ -139,37 +152,35 @@ export class PrivateCopy {
   }
 
   async #close(report: TurnReport, options: CopyOptions): Promise<TurnReport> {
-    const worktree = await this.#worktree();
-    const { before, after, files } = await worktree.measure();
-    const seen = new Set(files.map(({ path }) => path));
-    this.#mark(this.#written().filter((path) => !seen.has(path.replaceAll(sep, "/"))));
-    const measured = (spans: Span[]): TurnReport => ({ ...report, ...changesOf(this.#site, files, spans) });
-    if (files.length === 0) {
-      const landing = await this.#release(worktree, options);
-      return { ...measured([]), ...(landing.keptIn && { landing }) };
-    }
-    if (report.status !== "succeeded")
-      return { ...measured([{ before, after }]), landing: this.#kept("its turn did not succeed") };
-    const { landing, span = { before, after } } = await this.land(options).catch((error: unknown) => ({
-      landing: this.#kept(messageOf(error)),
-      span: undefined,
-    }));
-    return { ...measured([span]), landing };
+    this.#notes.mark();
+    const { before, after, files } = await this.measure();
+    const measured = (span: Span, landing: Landing | undefined): TurnReport => ({
+      ...report,
+      ...changesOf(this.#site, files, [span]),
+      ...(landing && { landing }),
+    });
+    const inCopy = { before, after };
+    if (files.length === 0) return measured(inCopy, await this.#release(options.staysOpen));
+    if (report.status !== "succeeded") return measured(inCopy, this.#kept("its turn did not succeed"));
+    return this.land(options).then(
+      ({ landing, span = inCopy }) => measured(span, landing),
+      (error: unknown) => measured(inCopy, this.#kept(messageOf(error))),
+    );
   }
 
-  /** Removes the copy, unless it holds something that cannot be merged. */
-  async #release(worktree: Worktree, { staysOpen }: CopyOptions): Promise<Landing> {
+  /** Removes the copy, or says why it is kept. */
+  async #release(staysOpen = false): Promise<Landing | undefined> {
+    const worktree = await this.#worktree();
+    const { files, stranded, ignored } = await worktree.measure();
     const differs = (path: string): boolean => {
       const own = bytesOf(join(this.paths.top, path));
       return own !== undefined && own !== bytesOf(join(this.#site.tree, path));
     };
-    const ignored = this.#written().filter(differs);
-    if (ignored.length > 0 || (await worktree.hasUnlandedWork())) {
-      const stranded = [...new Set([...ignored, ...(await worktree.measure()).stranded])];
-      return this.#kept(`git cannot bring back ${listed(stranded) || "its stash"}`);
-    }
-    rmSync(this.#marker, { force: true });
+    const unseen = [...this.#notes.written.filter(within(ignored)).filter(differs), ...stranded];
+    if (unseen.length > 0) return this.#kept(`git cannot bring back ${listPaths(this.#site, unseen)}`);
+    if (files.length > 0) return this.#kept("it has changed again since");
+    if (await worktree.hasWorkAside()) return this.#kept("it has work in a stash or on another branch");
+    this.#notes.unmark();
     if (!staysOpen) this.removed = worktree.remove().catch(() => {});
-    return { applied: false };
   }
 }

@@ -1,121 +1,111 @@
-import { join, relative, sep } from "node:path";
-import type { Snapshot, Snapshots } from "../changes/snapshots.ts";
-import type { FileChange } from "../changes/trees.ts";
-import type { Span, TurnReport } from "../contract/result.ts";
+import { isGrant } from "../contract/profiles.ts";
+import type { TurnReport } from "../contract/result.ts";
+import { attempt, within } from "../processes/timing.ts";
 import { messageOf, oneLine } from "../text/plain.ts";
 import type { ToolCall } from "../turn/child.ts";
-import { FileWatch, isSameContent } from "./file-watch.ts";
-import { repairTree, type Site, snapshotsAt } from "./site.ts";
-import { changesOf, isInside, shownPath, type Workplace } from "./workplace.ts";
+import { credit } from "./credit.ts";
+import { fileNamed, isInside } from "./files.ts";
+import { repairTree } from "./repair.ts";
+import type { Sightings } from "./sightings.ts";
+import { type Site, snapshotsAt } from "./site.ts";
+import { HEARTBEAT_MS, Trail, turnFolder } from "./trail.ts";
+import { changesOf, listPaths, type Opened, shownPath, type Workplace } from "./workplace.ts";
 
 const OTHERS_LISTED = 20;
+/** The wait comes out of the lane's own time. */
+const SNAPSHOT_WAIT_SECONDS = 10;
 
-/** What differs between two snapshots, parted into a writer's own work and other people's. */
-export async function creditedChanges(
-  snapshots: Snapshots,
-  { tree }: Site,
-  { before, after }: Span,
-  watch: FileWatch,
-): Promise<{ files: FileChange[]; spans: Span[]; others: string[] }> {
-  const all = await snapshots.compare(before, after);
-  const othersFiles = all.filter(({ path }) => watch.isOthers(join(tree, path)));
-  const except = othersFiles.flatMap(({ path, from }) => (from ? [path, from] : [path]));
-  const spans: Span[] = [{ before, after, ...(except.length > 0 && { except }) }];
-  const excepted = new Set(except);
-  const files = all.filter(({ path }) => !excepted.has(path));
-  // In a file that both have changed, the writer's part is what each of its edits did.
-  for (const path of except) {
-    const parts: FileChange[] = [];
-    for (const run of watch.edited.get(join(tree, path))?.runs ?? []) {
-      const span = { before: await snapshots.ofFile(path, run.before), after: await snapshots.ofFile(path, run.after) };
-      parts.push(...(await snapshots.compare(span.before, span.after)));
-      spans.push(span);
-    }
-    const total = (key: "added" | "removed"): number => parts.reduce((sum, part) => sum + part[key], 0);
-    if (parts[0]) files.push({ ...parts[0], added: total("added"), removed: total("removed") });
-  }
-  return { files, spans, others: othersFiles.map(({ path }) => path) };
-}
-
-/** One turn of a writer in the person's own tree. Its changes are what differs between a snapshot before and one after. */
+/** One turn of a writer in the person's own tree. Its changes lie between a snapshot before and one after. */
 export class SharedTree implements Workplace {
-  readonly watch: FileWatch;
   readonly #site: Site;
+  readonly #trail: Trail;
   readonly #writingTools: readonly string[];
-  readonly #onSnapshot: (before: string) => void;
-  readonly #unneeded = new AbortController();
-  #start: Promise<{ snapshots: Snapshots; before: Snapshot } | { why: string }> | undefined;
-  #hasWritten = false;
+  readonly #sightings: Sightings;
+  /** Aborted, with the cause, when the turn cannot be measured or need not be. */
+  readonly #measuring = new AbortController();
+  #firstSnapshot: Promise<void> = Promise.resolve();
+  #mayHaveWritten = false;
 
-  constructor(site: Site, writingTools: readonly string[], knownSince: number, onSnapshot: (before: string) => void) {
+  constructor(site: Site, turnId: string, writingTools: readonly string[], sightings: Sightings) {
     this.#site = site;
+    this.#trail = new Trail(site, turnFolder(site, turnId));
     this.#writingTools = writingTools;
-    this.#onSnapshot = onSnapshot;
-    this.watch = new FileWatch(site.cwd, knownSince);
+    this.#sightings = sightings;
   }
 
-  async open(): Promise<{ notes: string[] }> {
+  async open(signal: AbortSignal): Promise<Opened> {
     const notes = await repairTree(this.#site);
+    signal.throwIfAborted();
     // It is taken while the model writes its first reply.
-    this.#start = this.#takeFirst().catch((error: unknown) => ({ why: oneLine(messageOf(error), 200) }));
+    this.#firstSnapshot = this.#begin().catch((error: unknown) => this.#measuring.abort(error));
     return { notes };
   }
 
   async check(call: ToolCall): Promise<string | undefined> {
-    const mayChangeFiles = this.#writingTools.includes(call.name);
-    if (mayChangeFiles) await this.#start;
-    this.#hasWritten ||= mayChangeFiles;
-    return this.watch.check(call, mayChangeFiles);
+    if (this.#mayWrite(call) && !(await within(SNAPSHOT_WAIT_SECONDS * 1000, this.#firstSnapshot)))
+      this.#measuring.abort(`a snapshot held it up for ${SNAPSHOT_WAIT_SECONDS} seconds`);
+    const refusal = this.#sightings.refusal(call);
+    if (refusal) return refusal;
+    this.#sightings.begin(call);
+    this.#note(call, "start");
   }
 
-  ran(call: ToolCall): void {
-    this.watch.ran(call);
+  ran(call: ToolCall & { isError: boolean }): void {
+    this.#sightings.end(call.id, call.isError);
+    this.#note(call, "end");
   }
 
   async close(report: TurnReport): Promise<TurnReport> {
-    if (!this.#hasWritten) {
-      this.#unneeded.abort();
-      return { ...report, ...changesOf(this.#site, [], []) };
-    }
     try {
-      const start = await this.#start;
-      if (!start || "why" in start) throw new Error(start?.why);
-      return { ...report, ...(await this.#measure(start.snapshots, start.before)) };
+      return { ...report, ...(this.#mayHaveWritten ? await this.#measure(report) : changesOf(this.#site, [], [])) };
     } catch (error) {
       return { ...report, unmeasured: `changes made by commands, because ${oneLine(messageOf(error), 200)}` };
+    } finally {
+      this.#measuring.abort("its turn is over");
+      attempt(() => this.#trail.remove());
     }
   }
 
-  async #takeFirst(): Promise<{ snapshots: Snapshots; before: Snapshot }> {
+  async #begin(): Promise<void> {
+    const { signal } = this.#measuring;
     const snapshots = await snapshotsAt(this.#site);
-    const before = await snapshots.take(this.#unneeded.signal);
-    this.#onSnapshot(before.tree);
-    return { snapshots, before };
+    const startedAt = Date.now();
+    const { tree } = await snapshots.take(signal);
+    signal.throwIfAborted();
+    this.#trail.begin(tree, startedAt);
+    const heartbeat = setInterval(() => attempt(() => this.#trail.beat()), HEARTBEAT_MS).unref();
+    signal.addEventListener("abort", () => clearInterval(heartbeat));
   }
 
-  async #measure(snapshots: Snapshots, before: Snapshot): Promise<Partial<TurnReport>> {
+  /** Few tools of extensions say whether they write. */
+  #mayWrite({ name }: ToolCall): boolean {
+    return this.#writingTools.includes(name) || isGrant(name);
+  }
+
+  #note(call: ToolCall, moment: "start" | "end"): void {
+    if (!this.#mayWrite(call)) return;
+    this.#mayHaveWritten = true;
+    try {
+      if (!this.#measuring.signal.aborted) this.#trail.note("child", call, moment);
+    } catch (error) {
+      this.#measuring.abort(error);
+    }
+  }
+
+  async #measure(report: TurnReport): Promise<Partial<TurnReport>> {
     const site = this.#site;
-    const after = await snapshots.take();
-    const span = { before: before.tree, after: after.tree };
-    const [{ files, spans, others }] = await Promise.all([
-      creditedChanges(snapshots, site, span, this.watch),
-      snapshots.keep(span.before, span.after),
-    ]);
+    this.#measuring.signal.throwIfAborted();
+    const { files, spans, unseen, leftOut } = await credit(this.#trail);
+    const byOthers = spans[0]?.except ?? [];
     const { changes, filesTouched } = changesOf(site, files, spans);
-    const measured = new Set(files.map(({ path }) => path));
-    const unseen = [...this.watch.edited].flatMap(([file, { runs }]) => {
-      const path = relative(site.tree, file).replaceAll(sep, "/");
-      const isChanged = !isSameContent(runs[0]?.before, runs.at(-1)?.after);
-      return isChanged && !measured.has(path) ? (isInside(site.tree, file) ? shownPath(site, path) : file) : [];
-    });
-    const unmeasured = [...new Set([...unseen, ...after.leftOut.map((path) => shownPath(site, path))])];
-    const byOthers = others.slice(0, OTHERS_LISTED).map((path) => shownPath(site, path));
+    const shown = (paths: string[]): string[] => paths.map((path) => shownPath(site, path));
+    const edited = report.filesTouched.map((path) => fileNamed(path, site.cwd));
+    const outside = edited.filter((file) => !isInside(site.tree, file));
+    const unmeasured = listPaths(site, [...new Set([...unseen, ...outside, ...leftOut])], 160);
     return {
-      filesTouched: [...filesTouched, ...unseen],
-      changes: { ...changes, ...(byOthers.length > 0 && { byOthers }) },
-      ...(unmeasured.length > 0 && {
-        unmeasured: `${oneLine(unmeasured.join(", "), 200)}, which a snapshot does not hold`,
-      }),
+      filesTouched: [...filesTouched, ...shown(unseen), ...outside],
+      changes: { ...changes, ...(byOthers.length > 0 && { byOthers: shown(byOthers.slice(0, OTHERS_LISTED)) }) },
+      ...(unmeasured && { unmeasured: `${unmeasured}, which a snapshot does not hold` }),
     };
   }
 }

@@ -19,9 +19,12 @@ export const lines = (changed: Record<number, string> = {}, end = "\n"): string 
 
 export class Folder {
   readonly top: string;
+  readonly #env: NodeJS.ProcessEnv;
 
-  constructor(top: string) {
+  /** `env` is for git. */
+  constructor(top: string, env = process.env) {
     this.top = top;
+    this.#env = env;
   }
 
   path = (name: string): string => join(this.top, name);
@@ -48,7 +51,8 @@ export class Folder {
     fs.truncateSync(this.path(name), bytes);
   }
 
-  git = (...args: string[]): string => execFileSync("git", args, { cwd: this.top, encoding: "utf8", stdio: "pipe" });
+  git = (...args: string[]): string =>
+    execFileSync("git", args, { cwd: this.top, env: this.#env, encoding: "utf8", stdio: "pipe" });
 
   commit(files: Files = {}): void {
     this.write(files);
@@ -76,6 +80,11 @@ export class Folder {
   }
 }
 
+export async function hasUnlandedWork(worktree: Worktree): Promise<boolean> {
+  const { files, stranded } = await worktree.measure();
+  return files.length + stranded.length > 0 || worktree.hasWorkAside();
+}
+
 /** A repository in a scratch home. Without `files` it has no commit. */
 export function newRepository(files?: Files, initFlags: string[] = []) {
   const home = new Folder(fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "dede it's: $(odd) é-"))));
@@ -100,8 +109,9 @@ export function newRepository(files?: Files, initFlags: string[] = []) {
     await work();
     const { tree: after, leftOut } = await snapshots.take();
     const changes = await snapshots.compare(before, after);
-    const record = { before, after, paths: changes.map(({ path }) => path) };
-    return { snapshots, ...record, record, changes, leftOut, undo: () => snapshots.undo([record]) };
+    const record = { before, after };
+    const paths = changes.map(({ path }) => path);
+    return { snapshots, ...record, record, paths, changes, leftOut, undo: () => snapshots.undo([record]) };
   }
 
   async function copy(name = "copy", cwd?: string, from?: Worktree) {
