@@ -1,9 +1,7 @@
 import { oneLine } from "../text/plain.ts";
+import { isCheck } from "./commands.ts";
 import type { Command, LaneHeading, LaneResult, LaneStatus, TurnReport } from "./result.ts";
 import { promptTokens, sumUsage } from "./usage.ts";
-
-/** Commands that only look, and so say nothing about whether the work is right. */
-const LOOKING = /^(cd \S+ && )?(ls|cat|pwd|echo|head|tail|wc|rg|grep|find|sed -n|git (status|diff|log|show))\b[^;&]*$/;
 
 export function emptyReport(model: string, status: LaneStatus): TurnReport {
   const facts = { toolCalls: 0, filesTouched: [], declinedDialogs: [], activity: [] };
@@ -30,7 +28,7 @@ export const failedLane = (heading: LaneHeading, cause: string): LaneResult =>
   laneResult(heading, endedReport(emptyReport(heading.model, "failed"), "failed", cause));
 
 export const lastCheck = (commands: readonly Command[] = []): Command | undefined =>
-  commands.findLast(({ command }) => !LOOKING.test(command)) ?? commands.at(-1);
+  commands.findLast(({ command }) => isCheck(command)) ?? commands.at(-1);
 
 /** Whether the facts speak against a child that answered, whatever the answer says. */
 export function isDoubtful({ status, commands, refusedCalls, declinedDialogs, landing }: TurnReport): boolean {

@@ -25,7 +25,13 @@ const ChangedFile = Type.Object({
 });
 
 /** Two snapshots. What differs between them is the child's work, but for the paths in `except`. */
-export const Span = Type.Object({ before: Type.String(), after: Type.String(), except: Type.Optional(texts) });
+export const Span = Type.Object({
+  before: Type.String(),
+  after: Type.String(),
+  except: Type.Optional(texts),
+  /** Some files that count as its work only because one of its commands was running when they changed. */
+  inferred: Type.Optional(texts),
+});
 export type Span = Static<typeof Span>;
 
 /** What a writer changed, taken from the tree itself. Paths start at the folder in which the master runs. */

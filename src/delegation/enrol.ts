@@ -35,7 +35,7 @@ export function enrol(
     identity,
     session: { id: session.id, file: session.file },
     ...(copy && { copy }),
-    ...(seed && { seed: { copy: seed, at: Date.now() } }),
+    ...(seed && { seed: { copy: seed } }),
     ...(run && { run }),
   };
   let isOpen = false;

@@ -30,9 +30,6 @@ export interface Verdict {
   cause: string;
 }
 
-/** The lifeline ends a killed master's commands within this time. */
-const LAST_WRITES_MS = 5000;
-
 /** One child of this session, whatever its runtime and however it ended: its record, its journal and its turn under way. */
 export class KnownChild {
   readonly saved: SavedChild;
@@ -91,7 +88,7 @@ export class KnownChild {
   /** The folder of its private copy, if that may hold work that the person's tree does not. */
   get unlandedCopy(): string | undefined {
     const copy = this.saved.state.heading?.worktree ? this.record?.copy : undefined;
-    return copy && existsSync(unlandedMarker(copy)) && existsSync(copy) ? copy : undefined;
+    return copy && existsSync(unlandedMarker(copy)) && existsSync(`${copy}/tree`) ? copy : undefined;
   }
 
   get cost(): number {
@@ -133,8 +130,8 @@ export class KnownChild {
       const report = endedReport(facts, status, cause + unreadSentence(this.unread.length));
       const keptIn = this.unlandedCopy;
       if (keptIn) report.landing = { applied: false, keptIn: `${keptIn}/tree`, why: "its turn did not succeed" };
-      const to = open?.report.runningCommand ? Date.now() : Number(open?.ts) + facts.durationMs + LAST_WRITES_MS;
-      journal.complete(lost, report, agentDir, open?.before ? { before: open.before, from: open.ts, to } : undefined);
+      else if (report.lastCommand) report.unmeasured = "changes made by commands, because it was cut off";
+      journal.complete(lost, report, agentDir);
     }
     this.verdict = undefined;
     for (const each of this.unread.splice(0)) this.folder.removeLetter(each);

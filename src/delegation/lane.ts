@@ -78,6 +78,7 @@ export class Lane implements RunningTurn {
   readonly #heading: LaneHeading;
   #turn: Turn | undefined;
   #workplace: Workplace | undefined;
+  #closed: Promise<TurnReport> | undefined;
   /** What it is doing before or after the child's own turn. */
   #outside: Partial<TurnReport> = {};
   #result: LaneResult | undefined;
@@ -112,7 +113,7 @@ export class Lane implements RunningTurn {
     const report = await scheduler
       .run(this.#ticket, sharesTree(identity), this.#signal, () => this.#inSlot(earlierTurn, copy))
       .catch((error: unknown) => this.#neverRan(error));
-    this.#finish(copy ? await this.#measured(report) : report);
+    this.#finish(await this.#measured(report));
     await copy?.then((made) => (this.#workplace ? made.removed : made.discard())).catch(() => {});
   }
 
@@ -151,7 +152,7 @@ export class Lane implements RunningTurn {
     if (!existsSync(master.cwd)) throw new Error(`the project's folder ${master.cwd} no longer exists.`);
     this.#say(copy ? "making its private copy" : "starting");
     const workplace = await workplaces.for(this.#plan, this.#child, copy, {
-      journal: this.#journal,
+      turnId: this.turnId,
       withLease: (work) => scheduler.lease.hold(this.#ticket, this.#signal, work),
     });
     const { told, notes = [] } = (await workplace?.open(this.#signal)) ?? {};
@@ -221,8 +222,9 @@ export class Lane implements RunningTurn {
 
   async #measured(report: TurnReport): Promise<TurnReport> {
     if (!this.#workplace) return report;
-    this.#say("measuring its changes");
-    return this.#workplace.close(report);
+    if (!this.#closed) this.#say("measuring its changes");
+    this.#closed ??= this.#workplace.close(report);
+    return this.#closed;
   }
 
   #neverRan(error: unknown): TurnReport {
@@ -233,12 +235,11 @@ export class Lane implements RunningTurn {
 
   #finish(report: TurnReport): void {
     if (this.#result) return;
-    const { registry, outbox, ledger, master, workplaces } = this.#parts;
+    const { registry, outbox, ledger, master } = this.#parts;
     const { origin, launch } = this.#plan;
     const { kind, signal } = this.#caller;
     const child = this.#child;
     this.#ticket.isDetached = false;
-    workplaces.forget(this.#workplace);
     const field = report.status === "timed_out" ? "resume" : report.status === "succeeded" && "continueFrom";
     // If nothing was written to its session, a handle goes back as it was.
     const unused = !this.#turn && origin.kind === "later turn" ? origin.of.offer : undefined;

@@ -4,7 +4,7 @@ import { type Static, Type } from "typebox";
 import { choice } from "../contract/choice.ts";
 import { ChildSession, Identity } from "../contract/identity.ts";
 import { RUNTIMES } from "../contract/profiles.ts";
-import { LaneHeading, Span } from "../contract/result.ts";
+import { LaneHeading } from "../contract/result.ts";
 import { secretsAmong } from "../text/secrets.ts";
 import { readJsonFile, writeJsonFile } from "./json-file.ts";
 
@@ -20,9 +20,8 @@ const ChildRecord = Type.Object({
   /** The folder of its private copy of the tree. */
   copy: text,
   /** The copy of an earlier child, whose unlanded work its own began with. */
-  seed: Type.Optional(Type.Object({ copy: Type.String(), at: Type.Number() })),
-  /** What a person has applied from its copy by hand, and the ids of the changes that they have undone. */
-  applied: Type.Optional(Type.Array(Span)),
+  seed: Type.Optional(Type.Object({ copy: Type.String() })),
+  /** The ids of the changes that a person has undone. */
   undone: Type.Optional(Type.Array(Type.String())),
   /** The handle of the workflow run that started it. */
   run: text,

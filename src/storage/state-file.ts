@@ -21,7 +21,6 @@ const ChildState = Type.Object({
       report: TurnReport,
       /** The master that runs it. A pane has none. */
       owner: Type.Optional(Stamp),
-      before: Type.Optional(Type.String()),
     }),
   ),
   /** What a pane is asking a person, in a turn or outside one. */

@@ -61,7 +61,7 @@ async function stop({ services, name }: Invocation): Promise<string> {
 
 async function changesOf({ services, name }: Invocation): Promise<ChildChanges> {
   const { ChildChanges } = await lazily(() => import("../dispatch/child-changes.ts"));
-  return new ChildChanges(services, await services.delegation(), await findChild(services, name));
+  return new ChildChanges(await services.delegation(), await findChild(services, name));
 }
 
 async function diff(invocation: Invocation): Promise<string | undefined> {
@@ -89,7 +89,7 @@ export const CHILD_ACTIONS = {
   undo: { usage: "<child>", does: "take its change back", run: undo },
   apply: {
     usage: "<child>",
-    does: "merge what its private copy holds",
+    does: "merge its private copy, or reverse an undo",
     run: async (invocation: Invocation) => (await changesOf(invocation)).apply(),
   },
 };

@@ -11,6 +11,7 @@ import { formatCost } from "../../text/figures.ts";
 import { messageOf, oneLine } from "../../text/plain.ts";
 import type { ChildEvent } from "../../turn/child.ts";
 import { type Cap, runTurn, type Turn, TurnFailure } from "../../turn/run-turn.ts";
+import { Sightings } from "../../work/sightings.ts";
 import type { Workplace } from "../../work/workplace.ts";
 import { SessionChild } from "../session-child.ts";
 import type { PaneBrief } from "./brief.ts";
@@ -45,7 +46,7 @@ export class PaneTurns {
   /** Settles when every finished turn has been measured and is in the journal. */
   #recorded: Promise<void> = Promise.resolve();
   #unrecorded = 0;
-  #lastTurnEndedAt = Date.now();
+  readonly #sightings: Sightings;
   #allowance: number | undefined;
   #isReading = false;
   /** Spent between turns, as on a compaction. It is booked with the next turn. */
@@ -56,6 +57,7 @@ export class PaneTurns {
     this.#session = session;
     this.#folder = folder;
     this.#brief = brief;
+    this.#sightings = new Sightings(brief.site.cwd, Date.now());
     this.#life.signal.addEventListener("abort", this.#child.attach(session));
     this.#child.subscribe((event) => {
       if (event.type === "usage" && !this.#current)
@@ -147,10 +149,7 @@ export class PaneTurns {
       if (event.type === "told") heading.goal ||= oneLine(event.text, 1000);
       current.journal?.see(event, turn.progress);
     };
-    const work = new PaneWork(this.#brief, timeoutSeconds, {
-      onWait: (what) => this.#noteWait(current, what),
-      onSnapshot: (before) => current.journal?.noteSnapshot(before),
-    });
+    const work = new PaneWork(this.#brief, timeoutSeconds, (what) => this.#noteWait(current, what));
     const stop = new AbortController();
     const entries = this.#session.sessionManager.getEntries().length;
     const plan = {
@@ -179,9 +178,10 @@ export class PaneTurns {
   async #enter(current: Current): Promise<void> {
     const { work, heading, stop, turn } = current;
     await current.earlier;
-    this.#journalOf(current);
+    const { turnId } = this.#journalOf(current);
     try {
-      const { told, notes } = await work.open(this.#lastTurnEndedAt, AbortSignal.any([this.#life.signal, stop.signal]));
+      const signal = AbortSignal.any([this.#life.signal, stop.signal]);
+      const { told, notes } = await work.open(turnId, this.#sightings, signal);
       current.waitingFor = undefined;
       heading.notes.push(...notes);
       if (told?.conflicts) turn.steer(told.conflicts);
@@ -201,7 +201,6 @@ export class PaneTurns {
     if (waitingFor) heading.notes.push(`It was still waiting for ${waitingFor}.`);
     if (!work.workplace) stop.abort("The turn is over.");
     const measured = await work.close(report);
-    this.#lastTurnEndedAt = Date.now();
     try {
       journal.complete(heading, measured, getAgentDir());
     } catch (error) {

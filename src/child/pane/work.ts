@@ -3,13 +3,9 @@ import { TURN_SECONDS } from "../../contract/limits.ts";
 import type { TurnReport } from "../../contract/result.ts";
 import { lazily } from "../../host/lazily.ts";
 import { Lease, type Ticket } from "../../processes/lease.ts";
+import type { Sightings } from "../../work/sightings.ts";
 import type { Workplace } from "../../work/workplace.ts";
 import type { PaneBrief } from "./brief.ts";
-
-interface Listener {
-  onWait(what: string): void;
-  onSnapshot(before: string): void;
-}
 
 /** A writing pane's hold on the tree for one turn: the writer lease and the snapshots, or its private copy. */
 export class PaneWork {
@@ -17,26 +13,24 @@ export class PaneWork {
   readonly #brief: PaneBrief;
   readonly #lease: Lease;
   readonly #ticket: Ticket;
-  readonly #listener: Listener;
   readonly #closed = Promise.withResolvers<void>();
   #opened: ReturnType<Workplace["open"]> | undefined;
 
-  constructor(brief: PaneBrief, timeoutSeconds: number | undefined, listener: Listener) {
+  constructor(brief: PaneBrief, timeoutSeconds: number | undefined, onWait: Ticket["onWait"]) {
     const { id, handle } = brief.heading;
     this.#brief = brief;
-    this.#listener = listener;
     this.#lease = new Lease(() => brief.site.leaseFolder);
     this.#ticket = {
       name: `pane "${id}" (${handle})`,
       isDetached: true,
       patienceSeconds: timeoutSeconds ?? TURN_SECONDS.max,
-      onWait: listener.onWait,
+      onWait,
     };
   }
 
-  /** The same promise each time. The child may be relying on what any file held at `knownSince`. */
-  open(knownSince: number, signal: AbortSignal): ReturnType<Workplace["open"]> {
-    this.#opened ??= this.#open(knownSince, signal);
+  /** The same promise each time. */
+  open(turnId: string, sightings: Sightings, signal: AbortSignal): ReturnType<Workplace["open"]> {
+    this.#opened ??= this.#open(turnId, sightings, signal);
     return this.#opened;
   }
 
@@ -46,7 +40,7 @@ export class PaneWork {
     return measured;
   }
 
-  async #open(knownSince: number, signal: AbortSignal): ReturnType<Workplace["open"]> {
+  async #open(turnId: string, sightings: Sightings, signal: AbortSignal): ReturnType<Workplace["open"]> {
     const { identity, site, copy, seed } = this.#brief;
     let workplace: Workplace | undefined;
     if (copy) {
@@ -59,7 +53,7 @@ export class PaneWork {
     } else if (sharesTree(identity)) {
       const { SharedTree } = await lazily(() => import("../../work/shared-tree.ts"));
       await this.#takeLease(signal);
-      workplace = new SharedTree(site, writingTools(identity), knownSince, this.#listener.onSnapshot);
+      workplace = new SharedTree(site, turnId, writingTools(identity), sightings);
     }
     const opened = await workplace?.open(signal);
     this.workplace = workplace;

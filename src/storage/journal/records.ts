@@ -33,8 +33,6 @@ const Completion = record("completion", {
   output: Type.Optional(Type.Object({ size: Type.Number(), sha256: Type.String() })),
   outputError: text,
   artifactPath: text,
-  /** Of a writer that was killed: what it began with, and the times between which it was at work. */
-  cutOff: Type.Optional(Type.Object({ before: Type.String(), from: Type.Number(), to: Type.Number() })),
 });
 export type Completion = Static<typeof Completion>;
 
@@ -45,8 +43,6 @@ export const JournalRecord = Type.Union([
     /** A shell command that has begun, and the latest that have ended. */
     command: text,
     commands: Type.Optional(Type.Array(Command)),
-    /** The snapshot of the tree that a writer began with. */
-    before: text,
     /** What a pane is waiting for, until its next activity. */
     waiting: text,
     usageByModel: Type.Optional(Spending),

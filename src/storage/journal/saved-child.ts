@@ -122,7 +122,6 @@ export class SavedChild {
     if (record.file) report.filesTouched.push(record.file);
     if (record.waiting) report.doing = record.waiting;
     else delete report.doing;
-    if (record.before) open.before = record.before;
     if (record.command) Object.assign(report, { lastCommand: record.command, runningCommand: record.command });
     if (record.commands) {
       report.commands = record.commands;

@@ -55,10 +55,6 @@ export class TurnJournal {
     this.#filesNoted = filesTouched.length;
   }
 
-  noteSnapshot(before: string): void {
-    this.#note({ type: "tool_activity", before });
-  }
-
   noteWait(waiting: string): void {
     this.#note({ type: "tool_activity", waiting });
   }
@@ -79,7 +75,7 @@ export class TurnJournal {
   }
 
   /** The saved answer comes first, so a record never points at nothing. Throws if the record cannot be written. */
-  complete(heading: LaneHeading, report: TurnReport, agentDir: string, cutOff?: Completion["cutOff"]): void {
+  complete(heading: LaneHeading, report: TurnReport, agentDir: string): void {
     const eventId = newId();
     let saved: Pick<Completion, "report" | "output" | "outputError" | "artifactPath">;
     try {
@@ -95,7 +91,7 @@ export class TurnJournal {
         // The child's session still holds the whole answer.
       }
     }
-    this.#append({ type: "completion", by: this.by, heading, ...saved, ...(cutOff && { cutOff }) }, eventId);
+    this.#append({ type: "completion", by: this.by, heading, ...saved }, eventId);
   }
 
   #append(body: Body, eventId: string): void {
