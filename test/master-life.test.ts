@@ -5,10 +5,11 @@ import { extensionEntry } from "../scripts/harness/pi.ts";
 import { byGoal, gate, use } from "./support/children.ts";
 import { expectNothingLeft, goalOf, RELOAD_COMMAND, startWorld, toolResultsIn, type World } from "./support/world.ts";
 
-const leavesOne = use("bash", { command: "sleep 601 >/dev/null 2>&1 & setsid sleep 602 >/dev/null 2>&1 &" });
+/** With job control on, the second has a process group of its own. */
+const leavesTwo = use("bash", { command: "sleep 601 >/dev/null 2>&1 & set -m; sleep 602 >/dev/null 2>&1 &" });
 const busyWorker = [
   use("write", { path: "b.txt", content: "b" }),
-  leavesOne,
+  leavesTwo,
   use("bash", { command: "sleep 603" }, "Testing."),
 ];
 
@@ -58,7 +59,7 @@ test.each(["process", "in-process"])("Esc ends a %s child's commands, and says h
   await world.pi.abort();
   const [working, queued] = toolResultsIn(world.pi.events);
   expect(working).toMatchObject({ status: "cancelled", isError: true });
-  expect(working.text).toMatch(/touched: b.txt\ncommand running when it stopped: sleep 603.*> Testing/s);
+  expect(working.text).toMatch(/touched: b.txt\n.*command running when it stopped: sleep 603.*> Testing/s);
   expect(working.text).not.toContain("continueFrom");
   expect(queued.results).toMatchObject([{ status: "cancelled", sessionId: "" }]);
   expect(world.strays()).toEqual([]);
@@ -77,7 +78,7 @@ test.each(["process", "in-process"])(
 );
 
 test("a normal finish ends what the child left in the background", async () => {
-  const world = await startWorld({ child: byGoal({ work: [leavesOne, "Done."] }) });
+  const world = await startWorld({ child: byGoal({ work: [leavesTwo, "Done."] }) });
   for (const runtime of ["process", "in-process"]) {
     expect((await world.delegate({ profile: "worker", goal: "work" }, { runtime })).status).toBe("succeeded");
     await expectNothingLeft(world);

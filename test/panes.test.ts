@@ -1,6 +1,6 @@
-import { existsSync, readFileSync, rmSync, statSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import type { LaneResult } from "../src/contract/result.ts";
 import { byGoal, gate, use } from "./support/children.ts";
 import {
@@ -13,8 +13,8 @@ import {
   sessionFolder,
   wakeUps,
 } from "./support/deliveries.ts";
-import { startTmux, until } from "./support/multiplexers.ts";
-import { createWorld, goalOf, RELOAD_COMMAND, type World } from "./support/world.ts";
+import { inside, startTmux, until } from "./support/multiplexers.ts";
+import { createWorld, goalOf, never, RELOAD_COMMAND, type World } from "./support/world.ts";
 
 const ASKING_GUARD = `export default (pi) => pi.on("tool_call", async ({ input }, ctx) =>
   input.path === "risky.txt" && !(await ctx.ui.confirm("Read the risky file?", "")) ? { block: true } : undefined);`;
@@ -23,7 +23,6 @@ let world: World;
 let server: Awaited<ReturnType<typeof startTmux>>;
 let pane: LaneResult;
 
-const open = async (lane: object) => (await world.delegate(lane, { runtime: "pane" })).results[0];
 const followUp = (goal: string) => world.delegate({ id: pane.id, continueFrom: pane.handle, goal });
 const paneIds = async () => (await server.tmux("list-panes", "-a", "-F", "#{pane_id}")).split("\n");
 const target = async () => ["-t", String((await paneIds()).find((id) => id !== server.env.TMUX_PANE))];
@@ -47,22 +46,27 @@ async function stall(goal: string) {
 
 beforeAll(async () => {
   server = await startTmux();
-  const { TMUX, TMUX_PANE, TMUX_TMPDIR } = server.env;
   const installed = { "guard.ts": ASKING_GUARD, "reload.ts": RELOAD_COMMAND };
   const files = { "risky.txt": "harmless" };
-  world = await createWorld({ env: { TMUX, TMUX_PANE, TMUX_TMPDIR }, config: ISOLATED, installed, files });
+  world = await createWorld({ env: inside(server), config: ISOLATED, installed, files });
+  [pane] = (await world.delegate({ id: "expert", profile: "worker", goal: "first" }, { runtime: "pane" })).results;
+  await resultFor(world, "first");
+});
+beforeEach(() => {
+  world.child = byGoal({});
 });
 afterAll(() => world.close().finally(server.stop));
 
 describe("a person at a pane", () => {
   test("sees it open beside them and answer, and keeps the focus", async () => {
-    pane = await open({ id: "expert", profile: "worker", goal: "first" });
     expect(pane).toMatchObject({ status: "running", attachCommand: expect.stringMatching(/^tmux -S .* attach -t %/) });
     expect(pane.timeoutSeconds).toBeUndefined();
     expect(await resultFor(world, "first")).toMatchObject({ status: "succeeded", continuationHandle: pane.handle });
     await until(async () => (await screen()).includes("Answer to: first"));
     expect(await server.tmux("display-message", "-p", "-t", "main", "#{pane_id}")).toBe(server.env.TMUX_PANE);
     expect(wakeUps(world)).toBe(1);
+    expect(world.childRequests()[0].system).toContain("a person may be watching and may write to you");
+    expect(world.childRequests()[0].system).not.toContain("no one will answer");
 
     const folder = join(await sessionFolder(world), pane.handle);
     expect(statSync(folder).mode & 0o777).toBe(0o700);
@@ -71,7 +75,7 @@ describe("a person at a pane", () => {
     expect(readFileSync(pane.sessionFile, "utf8")).toMatch(new RegExp(`"id":"${turnId}".*"role":"user"`));
   });
 
-  test("keeps a draft through a follow-up, and their own turn is delivered without waking the master", async () => {
+  test("keeps a draft through a follow-up, and their question and its answer reach the master without waking it", async () => {
     await type("half a thought");
     await followUp("second");
     expect(await resultFor(world, "second")).toMatchObject({ finalText: "Answer to: second", continuationIndex: 1 });
@@ -79,8 +83,46 @@ describe("a person at a pane", () => {
     await type(", finished");
     await press("Enter");
     const theirs = await resultFor(world, "half a thought, finished");
-    expect(theirs).toMatchObject({ status: "succeeded", notes: ["A person started this turn in the pane."] });
+    expect(theirs).toMatchObject({ status: "succeeded", askedByPerson: true, notes: [] });
     expect(wakeUps(world)).toBe(woken);
+    await world.turn({ text: "Hello." });
+    expect(JSON.stringify(world.masterRequests().at(-1).messages)).toMatch(
+      /a person asked it: half a thought, finished.*> Answer to: half a thought, finished/,
+    );
+  });
+
+  test("writes into the master's turn, and the master is told what they wrote", async () => {
+    const answer = await stall("joined");
+    await type("and why?");
+    await press("Enter");
+    await until(async () => (await screen()).includes("Steering"));
+    answer.open();
+    expect(await resultFor(world, "joined")).toMatchObject({
+      finalText: "Late answer to: joined\n\nAnswer to: and why?",
+      notes: ['A person also wrote to it: "and why?".'],
+    });
+  });
+
+  test("presses Ctrl+Z, and it goes on working and taking keys", async () => {
+    const answer = await stall("suspended");
+    await press("C-z");
+    answer.open();
+    expect(await resultFor(world, "suspended")).toMatchObject({ status: "succeeded" });
+    await until(async () => (await screen()).includes("Late answer to: suspended"));
+    await type("still there?");
+    await press("Enter");
+    expect(await resultFor(world, "still there?")).toMatchObject({ status: "succeeded" });
+  });
+
+  test("reloads it, and it keeps their thinking level and still takes the master's tasks", async () => {
+    await press("BTab");
+    await type("/reload");
+    await press("Enter");
+    await until(async () => (await screen()).includes("Reloaded"));
+    await followUp("reloaded");
+    expect(await resultFor(world, "reloaded")).toMatchObject({ status: "succeeded" });
+    const [first, last] = [0, -1].map((index) => world.childRequests().at(index).body.thinking);
+    expect(last).not.toEqual(first);
   });
 
   test("has their turn steered by the master, which reads its message once and is then woken", async () => {
@@ -165,7 +207,8 @@ describe("a writing pane", () => {
     await answer.reached;
     await type("my edit");
     await press("Enter");
-    await until(async () => (await stateOf()) === "running");
+    await until(async () => /now: waiting for the writer lease.*"rival"/.test(await dede(world, "list")));
+    await until(async () => (await screen()).includes("Waiting for the writer lease"));
     expect(world.childRequests().map(goalOf)).not.toContain("my edit");
     answer.open();
     expect(await resultFor(world, "my edit")).toMatchObject({ status: "succeeded" });
@@ -225,6 +268,7 @@ describe("a pane that goes", () => {
   });
 
   test("is reopened with its conversation, and a kill of its Pi is reported and frees the lease", async () => {
+    await dede(world, "stop expert");
     await stall("killed");
     expect(JSON.stringify(world.childRequests().at(-1).messages)).toContain("Answer to: first");
     const processes = join(await sessionFolder(world), pane.handle, "processes.json");
@@ -250,7 +294,16 @@ describe("a pane that goes", () => {
     expect(await resultFor(world, "left")).toMatchObject({ status: "cancelled", toolCalls: 1 });
   });
 
+  test("because it is stopped while it starts was cancelled, and has not failed", async () => {
+    await dede(world, "stop expert");
+    world.child = () => never;
+    await dede(world, "send expert too early");
+    await dede(world, "stop expert");
+    expect(await resultFor(world, "too early")).toMatchObject({ status: "cancelled" });
+  });
+
   test("before it has started reports why, once", async () => {
+    await dede(world, "stop expert");
     const broken = world.sandbox.write(
       join(world.sandbox.agentDir, "extensions", "broken.ts"),
       'throw "Out of order";',
@@ -263,8 +316,10 @@ describe("a pane that goes", () => {
   });
 
   test("is not reopened without its session file", async () => {
-    rmSync(pane.sessionFile);
+    await dede(world, "stop expert");
+    renameSync(pane.sessionFile, `${pane.sessionFile}.away`);
     const refused = await followUp("lost");
+    renameSync(`${pane.sessionFile}.away`, pane.sessionFile);
     expect(refused.text).toContain(`its session file ${pane.sessionFile} cannot be opened`);
     expect(await stateOf()).toBe("closed");
   });

@@ -5,15 +5,19 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
-import { forgetEndedGroups, shellPrefix, startLifeline } from "../src/processes/lifeline.ts";
-import { livenessOf, stampOf } from "../src/processes/liveness.js";
+import { noProcVariables } from "../scripts/harness/process-table.ts";
+import { forgetEndedGroups, Lifeline, shellPrefix } from "../src/processes/lifeline.ts";
+import { livenessOf, NO_PROC_VARIABLE, stampOf } from "../src/processes/liveness.js";
 import { acquireLock, type Lock, lockHolder, tryLock } from "../src/processes/lock.ts";
+import { piLocks } from "../src/processes/pi-locks.ts";
 import { endProcessTree } from "../src/processes/process-tree.ts";
-import { canFindProgram } from "../src/processes/programs.ts";
+import { findProgram } from "../src/processes/programs.ts";
 
 type Stamp = ReturnType<typeof stampOf>;
 
-const posix = describe.skipIf(process.platform === "win32");
+Object.assign(process.env, noProcVariables());
+const hasProc = process.platform === "linux" && !process.env[NO_PROC_VARIABLE];
+
 const eventually = <T>(read: () => T) => expect.poll(read, { timeout: 20_000, interval: 20 });
 const ends = (stamp: Stamp): Promise<void> => eventually(() => livenessOf(stamp)).toBe("dead");
 const moduleUrl = (name: string): string => JSON.stringify(new URL(`../src/processes/${name}`, import.meta.url));
@@ -40,7 +44,7 @@ const node = (script: string, ...args: string[]) => start(process.execPath, "-e"
 const output = async (child: ChildProcess): Promise<string> => `${await once(child.stdout as Readable, "data")}`.trim();
 const printedProcess = async (child: ChildProcess): Promise<Stamp> => tracked(Number(await output(child)));
 
-posix("liveness", () => {
+describe("liveness", () => {
   it("tells a live process from an ended one and from a reused pid", async () => {
     const child = shell("read line");
     expect(livenessOf(child.stamp)).toBe("alive");
@@ -59,26 +63,26 @@ posix("liveness", () => {
   });
 });
 
-posix("a lock", () => {
+describe("a lock", () => {
   it("excludes a second taker in the same process, and a repeated release frees nothing", () => {
     const folder = join(scratch(), "lock");
     expect([lockHolder(folder), fs.existsSync(folder)]).toEqual([undefined, false]);
-    const first = tryLock(folder, "first") as Lock;
+    const first = tryLock(folder, { name: "first" }) as Lock;
     expect(fs.statSync(folder).mode & 0o777).toBe(0o700);
-    expect(tryLock(folder, "second")).toEqual({ heldBy: "first" });
+    expect(tryLock(folder, { name: "second" })).toEqual({ heldBy: "first" });
     first.release();
-    tryLock(folder, "second");
+    tryLock(folder, { name: "second" });
     first.release();
-    expect(lockHolder(folder)).toBe("second");
+    expect(lockHolder(folder)?.name).toBe("second");
   });
 
   it("passes to a waiter when its holder is killed", async () => {
     const folder = scratch();
-    const script = `require(require("url").fileURLToPath(${moduleUrl("lock.ts")})).tryLock(process.argv[1], "pane")`;
+    const script = `require(require("url").fileURLToPath(${moduleUrl("lock.ts")})).tryLock(process.argv[1], { name: "pane" })`;
     const holder = node(`${script}; console.log("held"); process.stdin.resume()`, folder);
     await output(holder);
-    const waiting = acquireLock(folder, "waiter", new AbortController().signal);
-    expect(lockHolder(folder)).toBe("pane");
+    const waiting = acquireLock(folder, { name: "waiter" }, new AbortController().signal);
+    expect(lockHolder(folder)?.name).toBe("pane");
     holder.kill("SIGKILL");
     (await waiting).release();
     expect(fs.readdirSync(folder)).toEqual([]);
@@ -86,9 +90,9 @@ posix("a lock", () => {
 
   it("leaves no claim when the wait is aborted", async () => {
     const folder = scratch();
-    const held = tryLock(folder, "holder") as Lock;
+    const held = tryLock(folder, { name: "holder" }) as Lock;
     const controller = new AbortController();
-    const waiting = acquireLock(folder, "waiter", controller.signal);
+    const waiting = acquireLock(folder, { name: "waiter" }, controller.signal);
     controller.abort(new Error("stopped"));
     held.release();
     await expect(waiting).rejects.toThrow("stopped");
@@ -104,7 +108,7 @@ posix("a lock", () => {
       console.log("ready");
       await events.once(process.stdin.resume(), "end");
       for (let round = 0; round < 50; round++) {
-        const lock = await acquireLock(folder, "racer", new AbortController().signal);
+        const lock = await acquireLock(folder, { name: "racer" }, new AbortController().signal);
         await fs.promises.writeFile(counter, String(Number(await fs.promises.readFile(counter)) + 1));
         lock.release();
       }
@@ -117,55 +121,84 @@ posix("a lock", () => {
   });
 });
 
-posix("a lifeline", () => {
-  function sessionMarked(folder: string, marker: string): string {
-    const session = join(scratch(), "session.jsonl");
-    fs.writeFileSync(session, "");
-    fs.writeFileSync(join(folder, marker), session);
-    fs.utimesSync(join(folder, marker), 1000, 1000);
-    return session;
+describe("a lifeline", () => {
+  function lifelineFor(childPid = 0): Lifeline {
+    vi.stubEnv("TMPDIR", scratch());
+    const lifeline = new Lifeline().start(childPid);
+    vi.unstubAllEnvs();
+    onTestFinished(() => lifeline.cut());
+    return lifeline;
+  }
+  const command = ({ folder }: { folder: string }, line: string) =>
+    printedProcess(start("bash", "-c", shellPrefix(folder) + line));
+
+  /** A process with a lifeline, which it holds until it is killed or its input ends. */
+  async function startOwner(use: string, ...args: string[]) {
+    const script = `import(${moduleUrl("lifeline.ts")}).then(({ Lifeline }) => {
+      const lifeline = new Lifeline(); ${use}; console.log(lifeline.folder); process.stdin.resume();
+    })`;
+    const owner = node(script, ...args);
+    return { owner, folder: await output(owner) };
   }
 
-  it("when cut, ends leftover commands and removes an unused session, but spares the child's pid", async () => {
-    const [folder, otherFolder] = [scratch(), scratch()];
-    const session = sessionMarked(folder, "unused-session");
+  it("when cut, ends its own leftover commands, but spares the child's pid", async () => {
     const samePid = shell("exec sleep 100");
-    const lifeline = startLifeline(folder, samePid.stamp.pid);
-    const leftover = await printedProcess(shell(`${shellPrefix(folder)}env -i sleep 100 & echo $!`));
-    const otherLane = await printedProcess(shell(`${shellPrefix(otherFolder)}sleep 100 & echo $!`));
+    const lifeline = lifelineFor(samePid.stamp.pid);
+    const withoutEnvironment = await command(lifeline, "env -i sleep 100 & echo $!");
+    const inOwnGroup = await command(lifeline, "set -m; sleep 100 & echo $!");
+    const otherLane = await command({ folder: scratch() }, "sleep 100 & echo $!");
     await Promise.all([lifeline.cut(), lifeline.cut()]);
-    expect([folder, session].filter(fs.existsSync)).toEqual([]);
-    await ends(leftover);
+    expect(fs.existsSync(lifeline.folder)).toBe(false);
+    await Promise.all([withoutEnvironment, inOwnGroup].map(ends));
     expect([samePid.stamp, otherLane].map(livenessOf)).toEqual(["alive", "alive"]);
   });
 
-  it.runIf(process.platform === "linux")("ends a command that left its process group", async () => {
-    const folder = scratch();
-    const lifeline = startLifeline(folder, 0);
-    const daemon = await printedProcess(shell(`${shellPrefix(folder)}setsid sh -c 'echo $$; exec sleep 100' &`));
+  it("ends a daemon that has left its session and has no environment to show, but only where there is /proc", async () => {
+    const lifeline = lifelineFor();
+    const daemonize = `const daemon = child_process.spawn("/bin/sleep", ["100"], { detached: true, env: {}, stdio: "ignore" });
+      daemon.unref(); console.log(String(daemon.pid))`;
+    const daemon = await command(lifeline, `'${process.execPath}' -e '${daemonize}'`);
     await lifeline.cut();
-    await ends(daemon);
+    await eventually(() => livenessOf(daemon)).toBe(hasProc ? "dead" : "alive");
+  });
+
+  it("ends the commands when its latest time is up, and not when that has been withdrawn", async () => {
+    const [withdrawn, kept] = [lifelineFor(), lifelineFor()];
+    const [spared, ended] = await Promise.all([withdrawn, kept].map((each) => command(each, "sleep 100 & echo $!")));
+    withdrawn.arm(1000);
+    withdrawn.arm(undefined);
+    kept.arm(600_000);
+    kept.arm(2000);
+    await ends(ended);
+    expect([kept.hasFired(), withdrawn.hasFired(), livenessOf(spared)]).toEqual([true, false, "alive"]);
   });
 
   it("when its owner is killed, ends a stuck child and its command and backdates the session", async () => {
-    const folder = scratch();
-    const session = sessionMarked(folder, "used-session");
+    const session = join(scratch(), "session.jsonl");
+    fs.writeFileSync(session, "");
     const child = shell("exec sleep 100");
-    const command = await printedProcess(shell(`${shellPrefix(folder)}echo $$; exec sleep 100`));
-    const script = `import(${moduleUrl("lifeline.ts")}).then(({ startLifeline }) => {
-      startLifeline(process.argv[1], ${child.pid}); console.log("watching"); process.stdin.resume();
-    })`;
-    const owner = node(script, folder);
-    await output(owner);
+    const use = `lifeline.start(${child.pid}).backdateAtEnd(process.argv[1], 1e6)`;
+    const { owner, folder } = await startOwner(use, session);
+    const running = await command({ folder }, "echo $$; exec sleep 100");
     owner.kill("SIGKILL");
     await eventually(() => fs.existsSync(folder)).toBe(false);
-    await Promise.all([child.stamp, command].map(ends));
+    await Promise.all([child.stamp, running].map(ends));
     expect(fs.statSync(session).mtimeMs).toBe(1_000_000);
   });
 
+  it("when its owner is killed, lets a child finish what it does under one of Pi's locks", async () => {
+    const lock = scratch();
+    const child = start("sh", "-c", 'read go; sleep 4; rmdir "$0"; exec sleep 100', lock);
+    const { owner } = await startOwner(`lifeline.start(${child.pid}, ["/nowhere", process.argv[1]])`, lock);
+    owner.kill("SIGKILL");
+    child.stdin?.end();
+    await ends(child.stamp);
+    expect(fs.existsSync(lock)).toBe(false);
+  });
+
   it("does not keep its owner alive", async () => {
-    const folder = scratch();
-    const owner = node(`import(${moduleUrl("lifeline.ts")}).then((m) => m.startLifeline(process.argv[1], 0))`, folder);
+    const { owner, folder } = await startOwner("lifeline.start()");
+    owner.stdin?.end();
     expect(await once(owner, "exit")).toEqual([0, null]);
     await eventually(() => fs.existsSync(folder)).toBe(false);
   });
@@ -188,42 +221,51 @@ posix("a lifeline", () => {
   });
 });
 
-posix("ending a process tree", () => {
+describe("ending a process tree", () => {
   it.each([
-    ["politely", "read line; exit 7", 7, null],
-    ["politely", "exec sleep 100", null, "SIGTERM"],
-    ["outright", "read line; exit 7", null, "SIGKILL"],
-  ] as const)("%s: %s", async (how, script, exitCode, signalCode) => {
+    { wasUsed: true, script: "read line; exit 7", exitCode: 7, signalCode: null },
+    { wasUsed: false, script: "exec sleep 100", exitCode: null, signalCode: "SIGKILL" },
+  ])("ends its group too: $script", async ({ wasUsed, script, ...exit }) => {
     const child = shell(`sleep 100 & echo $!; ${script}`);
     const pipeHolder = await printedProcess(child);
-    await endProcessTree(child, how);
-    expect([child.exitCode, child.signalCode, child.stdout?.destroyed]).toEqual([exitCode, signalCode, true]);
+    await endProcessTree(child, wasUsed);
+    expect(child).toMatchObject({ ...exit, stdout: { destroyed: true } });
     await ends(pipeHolder);
   });
 
-  it.runIf(canFindProgram("ps"))("reaches a wedged child's detached command", async () => {
-    const child = node(`process.on("SIGTERM", () => {}); setInterval(() => {}, 1000);
+  it.each(["models-store.json", "elsewhere"])("waits for a starting Pi to give up its lock on %s", async (name) => {
+    const agentDir = fs.realpathSync(scratch());
+    fs.writeFileSync(join(agentDir, "elsewhere"), "{}");
+    fs.symlinkSync("elsewhere", join(agentDir, "auth.json"));
+    const lock = join(agentDir, `${name}.lock`);
+    const child = start("sh", "-c", 'mkdir "$0"; echo held; read end; sleep 0.1; rmdir "$0"; exec sleep 100', lock);
+    await output(child);
+    await endProcessTree(child, false, piLocks(agentDir, agentDir));
+    expect([child.signalCode, fs.existsSync(lock)]).toEqual(["SIGKILL", false]);
+  });
+
+  it("reaches a wedged child's detached command", async () => {
+    const child = node(`setInterval(() => {}, 1000);
       console.log(String(child_process.spawn("sleep", ["100"], { detached: true }).pid))`);
     const command = await printedProcess(child);
-    await endProcessTree(child, "politely");
+    await endProcessTree(child, true, []);
     expect(child.signalCode).toBe("SIGKILL");
     await ends(command);
   });
 
   it("ends a wedged child on a machine without ps", async () => {
-    const child = shell("trap '' TERM; echo ready; exec sleep 100");
+    const child = shell("echo ready; exec sleep 100");
     await output(child);
-    expect(canFindProgram("sh")).toBe(true);
     vi.stubEnv("PATH", scratch());
     onTestFinished(() => void vi.unstubAllEnvs());
-    expect(canFindProgram("ps")).toBe(false);
-    await endProcessTree(child, "politely");
+    expect(findProgram("ps")).toBeUndefined();
+    await endProcessTree(child, true, []);
     expect(child.signalCode).toBe("SIGKILL");
   });
 
   it("accepts a child that never started", async () => {
     const child = spawn(join(scratch(), "missing"));
     await once(child, "error");
-    await expect(endProcessTree(child, "politely")).resolves.toBeUndefined();
+    await expect(endProcessTree(child, true)).resolves.toBeUndefined();
   });
 });

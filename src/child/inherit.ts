@@ -17,6 +17,7 @@ export function inherit(session: AgentSession, messages: readonly AgentMessage[]
   const own = manager
     .getEntries()
     .map((entry, index) => (index > 0 ? entry : { ...entry, parentId: idOf(messages.length - 1) }));
+  // Every public way to add an entry would write it to the file.
   const loader = manager as unknown as { _loadEntries(entries: FileEntry[]): void };
   loader._loadEntries([manager.getHeader(), ...inherited, ...own] as FileEntry[]);
   session.refreshContext();
@@ -24,7 +25,8 @@ export function inherit(session: AgentSession, messages: readonly AgentMessage[]
 
 /** How many of these messages are inherited. None are once the child has compacted. */
 export function inheritedCount(messages: readonly AgentMessage[], pin: Pin | undefined): number {
-  const last = pin && messages[pin.messages - 1];
+  if (!pin) return 0;
+  const last = messages[pin.messages - 1];
   const block = last?.role === "assistant" ? last.content[0] : undefined;
-  return pin && block?.type === "text" && block.text === HANDOVER ? pin.messages : 0;
+  return block?.type === "text" && block.text === HANDOVER ? pin.messages : 0;
 }

@@ -26,7 +26,7 @@ export interface RunningTurn {
 
 /** How a turn that nobody is left to finish is to be recorded. */
 export interface Verdict {
-  status: "failed" | "timed_out";
+  status: "failed" | "timed_out" | "cancelled";
   cause: string;
 }
 

@@ -3,9 +3,8 @@ import { splitModel } from "../contract/identity.ts";
 import type { LaneResult } from "../contract/result.ts";
 import { addSpending, type Spending } from "../contract/usage.ts";
 import type { Master } from "../host/master.ts";
-import { formatCost } from "../text/figures.ts";
 import { messageOf } from "../text/plain.ts";
-import type { Cap } from "../turn/run-turn.ts";
+import { type Cap, nearestCap } from "../turn/cost-cap.ts";
 
 const USAGE_KIND = "dede";
 const FORKS_WEIGHED = 3;
@@ -27,26 +26,13 @@ export class Ledger {
 
   /** The limit that a lane which has spent `laneCost` is nearest to. */
   capAt(laneCost: number): Cap | undefined {
-    const { lane, session } = this.limits;
-    const caps: Cap[] = [];
-    const add = (whose: string, spent: number, limit: number): void =>
-      void caps.push({ share: spent / limit, name: `the ${whose}'s cost limit of ${formatCost(limit)}` });
-    if (lane) add("lane", laneCost, lane);
-    if (session) add("session", this.#sessionCost(), session);
-    return caps.sort((one, other) => other.share - one.share)[0];
+    return nearestCap(this.limits, laneCost, this.#sessionCost);
   }
 
   /** Why nothing may start. */
   exhausted(): string | undefined {
     const cap = this.capAt(0);
     if (cap && cap.share >= 1) return `Children have reached ${cap.name}. Only the user can raise maxCost.session.`;
-  }
-
-  /** What a pane's next turn may spend. It has to be told, since it outlives the master. */
-  allowance(): number | undefined {
-    const { lane = Infinity, session } = this.limits;
-    const dollars = Math.min(lane, session ? session - this.#sessionCost() : Infinity);
-    return dollars < Infinity ? dollars : undefined;
   }
 
   /** The shares of their inherited tokens that the latest forks on a model read from its cache. */

@@ -145,6 +145,8 @@ export class Registry {
     const { turn } = child;
     child.awaited++;
     turn?.stop(reason);
+    // A pane that is still starting, or is wedged, cannot say so itself.
+    if (child.isPane) child.verdict ??= { status: "cancelled", cause: reason || "Its pane was closed." };
     await (turn ? child.stopped : child.folder.close());
     this.follow(child);
     this.#outbox.hush(child.handle);

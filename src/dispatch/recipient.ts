@@ -7,6 +7,7 @@ import type { LaneResult } from "../contract/result.ts";
 import type { Delegation } from "../delegation/delegation.ts";
 import type { KnownChild } from "../delegation/known-child.ts";
 import type { Caller } from "../delegation/lane.ts";
+import { patienceMs, stopwatch } from "../delegation/pane-deadline.ts";
 import type { LanePlan, Steering } from "../plan/lane-plan.ts";
 
 /** One lane of a call, wherever it runs. */
@@ -64,12 +65,17 @@ export function steerLane({ steer, id, task }: Steering, { by }: Caller, { regis
   return started(failedLane({ ...heading, notes: [] }, "Its turn was being stopped, so it did not get this message."));
 }
 
-/** Stops the pane if the caller gives up. */
-async function paneAnswer(child: KnownChild, caller: Caller, { master, registry }: Delegation): Promise<void> {
+/** Stops the pane if the caller cancels. False if it is still busy after `ms`. */
+async function paneAnswer(child: KnownChild, caller: Caller, delegation: Delegation, ms: number): Promise<boolean> {
+  const { master, registry } = delegation;
   const signal = AbortSignal.any([master.ended, ...(caller.signal ? [caller.signal] : [])]);
+  const elapsedMs = stopwatch();
+  // The watch on a pane does not keep print mode alive.
+  const keepAlive = setInterval(() => {}, ms);
   let told: string | undefined;
   try {
     while (child.isBusy) {
+      if (elapsedMs() > ms) return false;
       const { question } = child.saved.state;
       if (question !== undefined && question !== told)
         master.tell(`A pane asks: ${question}\nAnswer it there: ${child.record?.attachCommand}`);
@@ -79,7 +85,10 @@ async function paneAnswer(child: KnownChild, caller: Caller, { master, registry 
     }
   } catch {
     await registry.stop(child, "The call was cancelled.");
+  } finally {
+    clearInterval(keepAlive);
   }
+  return true;
 }
 
 export function startPane(
@@ -93,13 +102,17 @@ export function startPane(
   const wasOpen = child.liveness !== "dead";
   // Nobody may be kept waiting for ever.
   if (caller.kind !== "delivery") plan.heading.timeoutSeconds ??= TURN_SECONDS.max;
+  const ms = patienceMs(plan.heading, child.isBusy);
   let result = laneResult(plan.heading, emptyReport(plan.heading.model, "queued"));
   let turnId: string | undefined;
 
   async function run(): Promise<LaneResult> {
     result = await panes.send(plan, child, enrolment, caller.by, config.multiplexer);
     if (caller.kind === "delivery" || result.status === "failed") return result;
-    await paneAnswer(child, caller, delegation);
+    if (!(await paneAnswer(child, caller, delegation, ms))) {
+      const cause = `It gave up after waiting ${ms / 1000} s for the pane to end its turn. That result will come later.`;
+      return child.present(failedLane(plan.heading, cause));
+    }
     turnId = child.saved.state.turns.at(-1)?.turnId;
     result = child.resultOf() ?? result;
     deliveries.collect(result, `${turnId}`);

@@ -1,4 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
+import { createHash } from "node:crypto";
 import { existsSync, mkdtempSync, readdirSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import type { Socket } from "node:net";
@@ -8,56 +9,16 @@ import { CHILD_VARIABLE, FOLDER_VARIABLE } from "../contract/environment.ts";
 import { shellWord } from "../text/plain.ts";
 import { NO_PROC_VARIABLE } from "./liveness.js";
 import { attempt, within } from "./timing.ts";
+import { WATCHDOG } from "./watchdog.ts";
 
 /** Bounds the wait for a watchdog that is stuck on a dead file system. It carries on alone after that. */
 const CUT_LIMIT_MS = 5000;
 
-/** Sleeps on its input, which ends when the line is cut or its owner dies, and then clears up after the child. */
-const WATCHDOG = `
-folder=$1 child=$2 credentials=$3 mark="${FOLDER_VARIABLE}=$1"
-[ -e /proc/self/environ ] && [ -z "$${NO_PROC_VARIABLE}" ] && proc=yes
-running() {
-  kill -0 "$child" || return
-  if [ "$proc" ] && read -r stat <"/proc/$child/stat"; then stat=\${stat##*) }; else stat=$(ps -o stat= -p "$child"); fi
-  case $stat in Z*) return 1; esac
-}
-marked() {
-  if [ "$proc" ]; then
-    for path in $(grep -lszxF -e "$mark" /proc/[0-9]*/environ); do path=\${path#/proc/}; echo "\${path%/environ}"; done
-  else
-    ps axeww -o pid= -o command= | while read -r pid rest; do case "$rest " in *" $mark "*) echo "$pid"; esac; done
-  fi
-}
-end_commands() {
-  for record in "$folder"/group-*; do
-    group=\${record##*/group-}
-    [ "$group" -gt 1 ] && kill -s KILL -- "-$group"
-  done
-  # A process may fork between being found and being killed, so look again.
-  for sweep in 1 2 3 4 5; do
-    found=$(marked)
-    [ "$found" ] || break
-    kill -s KILL $found
-  done
-}
-while read -r word seconds && [ "$word" != exited ]; do
-  [ "$timer" ] && kill "$timer"
-  timer=
-  [ "$seconds" ] || continue
-  # Counting seconds leaves out any time in which the machine sleeps.
-  (while [ $((seconds -= 1)) -ge 0 ]; do sleep 1; done; : >"$folder/expired"; end_commands) &
-  timer=$!
-done
-[ "$timer" ] && kill "$timer"
-if [ "$word" != exited ] && [ "$child" -gt 1 ]; then
-  polls=0
-  while running && { [ $((polls += 1)) -le 20 ] || { [ $polls -le 170 ] && [ -e "$credentials" ]; }; }; do sleep 0.1; done
-  kill -s KILL -- "-$child"
-fi
-end_commands
-[ -e "$folder/session" ] && touch -c -r "$folder/session" -- "$(cat "$folder/session")"
-exec rm -rf -- "$folder"
-`;
+/**
+ * A daemon can leave its group and write a title over its environment, but it keeps its resource limits.
+ * Linux shows them and ignores the one on resident memory, so a huge value there can serve as a name. It is in KiB.
+ */
+const limitMark = (folder: string): number => 2 ** 40 + createHash("sha256").update(folder).digest().readUIntBE(0, 5);
 
 /** A child's private folder, and a watchdog that ends the child's processes and removes it, even if this process is killed. */
 export class Lifeline {
@@ -65,10 +26,11 @@ export class Lifeline {
   #watchdog: ChildProcess | undefined;
   #ended: Promise<unknown> = Promise.resolve();
 
-  /** `childPid` is 0 when there is no child process. It is spared for a while if `credentialsLock` exists. */
-  start(childPid = 0, credentialsLock = ""): this {
+  /** `childPid` is 0 when there is no child process. It is spared for a while if one of `locks` exists. */
+  start(childPid = 0, locks: readonly string[] = []): this {
     if (process.platform === "win32") return this;
-    const watchdog = spawn("/bin/sh", ["-c", WATCHDOG, "dede-lifeline", this.folder, `${childPid}`, credentialsLock], {
+    const args = [this.folder, `${childPid}`, `${limitMark(this.folder) * 1024}`, ...locks];
+    const watchdog = spawn("/bin/sh", ["-c", WATCHDOG, "dede-lifeline", ...args], {
       detached: true,
       stdio: ["pipe", "ignore", "ignore"],
       env: {
@@ -115,8 +77,10 @@ export class Lifeline {
 }
 
 /** Goes before a shell command to mark its processes. Herdr would take a Pi among them for the master's pane. */
-export const shellMark = (folder: string): string =>
-  `export ${CHILD_VARIABLE}=1 ${FOLDER_VARIABLE}=${shellWord(folder)}; unset HERDR_ENV HERDR_PANE_ID; `;
+export function shellMark(folder: string): string {
+  const limit = process.platform === "linux" ? `ulimit -S -m ${limitMark(folder)} 2>/dev/null || true; ` : "";
+  return `${limit}export ${CHILD_VARIABLE}=1 ${FOLDER_VARIABLE}=${shellWord(folder)}; unset HERDR_ENV HERDR_PANE_ID; `;
+}
 
 /** The mark, and a record of the command's process group. Only for a shell on this machine, outside any sandbox. */
 export const shellPrefix = (folder: string): string =>

@@ -9,9 +9,9 @@ import type { Master } from "../host/master.ts";
 import { piCommand } from "../host/pi-command.ts";
 import type { Settings } from "../plan/lane-plan.ts";
 import { Lifeline } from "../processes/lifeline.ts";
+import { piLocks } from "../processes/pi-locks.ts";
 import { endProcessTree } from "../processes/process-tree.ts";
 import { attempt } from "../processes/timing.ts";
-import { credentialsLock } from "../storage/paths.ts";
 import { secretsAmong } from "../text/secrets.ts";
 import { type Backstop, type ChildEvent, TASK_INTERCEPTED } from "../turn/child.ts";
 import { RpcChannel } from "./rpc-channel.ts";
@@ -47,7 +47,7 @@ export class ProcessChild implements StartedChild {
   backstop: Backstop | undefined;
   readonly #pi: ChildProcessWithoutNullStreams;
   readonly #channel: RpcChannel;
-  readonly #credentialsLock: string;
+  readonly #locks: string[];
   readonly #listeners = new Set<(event: ChildEvent) => void>();
   #brief: ServedBrief | undefined;
 
@@ -76,8 +76,8 @@ export class ProcessChild implements StartedChild {
       attempt(() => lifeline.cut());
       throw error;
     }
-    this.#credentialsLock = credentialsLock(master.agentDir);
-    this.lifeline = lifeline.start(this.#pi.pid, this.#credentialsLock);
+    this.#locks = piLocks(master.agentDir, master.cwd);
+    this.lifeline = lifeline.start(this.#pi.pid, this.#locks);
   }
 
   get isAlive(): boolean {
@@ -122,7 +122,7 @@ export class ProcessChild implements StartedChild {
 
   async end(): Promise<void> {
     attempt(() => this.#pi.connected && this.#pi.disconnect());
-    await endProcessTree(this.#pi, this.#brief !== undefined, this.#credentialsLock);
+    await endProcessTree(this.#pi, this.#brief !== undefined, this.#locks);
     await this.lifeline.cut();
   }
 }

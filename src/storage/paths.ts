@@ -28,8 +28,6 @@ export const copiesFolder = (storeFolder: string): string => join(storeFolder, "
 export const applyJournal = (storeFolder: string): string => join(storeFolder, "applying.json");
 /** It exists while a private copy may hold work that the person's tree does not. */
 export const unlandedMarker = (copy: string): string => `${copy}.unlanded`;
-/** Pi holds this while it refreshes a token, which is lost if the process dies first. */
-export const credentialsLock = (agentDir: string): string => join(agentDir, "auth.json.lock");
 
 export const isHandle = (name: string): boolean => /^dede_[a-z0-9]{10}$/.test(name);
 

@@ -1,3 +1,5 @@
+import type { Backstop } from "./child.ts";
+
 const ANSWER_NOW =
   "Stop exploring, call no more tools, and give your final answer now from the evidence you have. Say what is unfinished.";
 export const DEADLINE_WARNING = `Your deadline is close. ${ANSWER_NOW}`;
@@ -9,43 +11,68 @@ export const ABORT_GRACE_MS = 1500;
 
 export const STARTUP_LIMIT_MS = 60_000;
 
-/** A fifth of the time is kept for the answer, 30 seconds at most. */
-export const answerTime = (deadlineMs: number): number => Math.min(30_000, deadlineMs / 5);
+/** A timer that is this late was not held up by work: the machine slept, or we were suspended. */
+const LATE_MS = 5000;
 
 /** A turn's own time. It ignores the wall clock, and stands still while a person is being asked something. */
-export class TurnClock {
-  #before = 0;
+export class Deadline {
+  readonly #backstop: Backstop | undefined;
+  #limitMs: number;
+  #spentMs = 0;
   /** Absent while paused. */
-  #since: number | undefined = performance.now();
-  #onChange = (): void => {};
+  #runningSince: number | undefined = performance.now();
+  #resetTimer: (() => void) | undefined;
 
-  get elapsed(): number {
-    return this.#before + (this.#since === undefined ? 0 : performance.now() - this.#since);
+  constructor(seconds: number, backstop: Backstop | undefined) {
+    this.#backstop = backstop;
+    this.#limitMs = seconds * 1000;
+    this.#armBackstop();
   }
 
-  set isPaused(isPaused: boolean) {
-    this.#before = this.elapsed;
-    this.#since = isPaused ? undefined : performance.now();
-    this.#onChange();
+  setPaused(isPaused: boolean): void {
+    this.#spentMs = this.#elapsedMs;
+    this.#runningSince = isPaused ? undefined : performance.now();
+    this.#armBackstop();
+    this.#resetTimer?.();
   }
 
-  get isPaused(): boolean {
-    return this.#since === undefined;
+  /** Whether it passes before the turn has `ended`. A fifth of the time is kept for the answer, 30 seconds at most. */
+  async passes(ended: Promise<unknown>, warn: () => void): Promise<boolean> {
+    const answerMs = Math.min(30_000, this.#limitMs / 5);
+    if (!(await this.#reaches(this.#limitMs - answerMs, ended))) return false;
+    // A child that has slept through its time to answer gets it again. One that worked on has met the backstop.
+    while (!this.#backstop?.hasFired()) {
+      warn();
+      this.#limitMs = this.#elapsedMs + answerMs;
+      this.#armBackstop();
+      if (!(await this.#reaches(this.#limitMs, ended))) return false;
+      if (this.#elapsedMs < this.#limitMs + LATE_MS) break;
+    }
+    return true;
   }
 
-  /** Whether the clock reached `ms` before `work` ended. It leaves no timer behind. */
-  reaches(ms: number, work: Promise<unknown>): Promise<boolean> {
+  get #elapsedMs(): number {
+    return this.#spentMs + (this.#runningSince === undefined ? 0 : performance.now() - this.#runningSince);
+  }
+
+  #armBackstop(): void {
+    const leftMs = this.#limitMs - this.#elapsedMs;
+    this.#backstop?.arm(this.#runningSince === undefined ? undefined : leftMs + 2 * ABORT_GRACE_MS);
+  }
+
+  /** Whether the time reached `ms` before the turn `ended`. It leaves no timer behind. */
+  async #reaches(ms: number, ended: Promise<unknown>): Promise<boolean> {
+    const reached = Promise.withResolvers<boolean>();
     let timer: NodeJS.Timeout | undefined;
-    return new Promise<boolean>((resolve) => {
-      this.#onChange = () => {
-        clearTimeout(timer);
-        if (!this.isPaused) timer = setTimeout(resolve, Math.max(0, ms - this.elapsed), true);
-      };
-      this.#onChange();
-      void work.then(() => resolve(false));
-    }).finally(() => {
-      this.#onChange = () => {};
+    this.#resetTimer = () => {
       clearTimeout(timer);
-    });
+      if (this.#runningSince !== undefined)
+        timer = setTimeout(reached.resolve, Math.max(0, ms - this.#elapsedMs), true);
+    };
+    this.#resetTimer();
+    const isReached = await Promise.race([reached.promise, ended.then(() => false)]);
+    this.#resetTimer = undefined;
+    clearTimeout(timer);
+    return isReached;
   }
 }

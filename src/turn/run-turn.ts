@@ -5,24 +5,10 @@ import type { Spending } from "../contract/usage.ts";
 import { attempt, within } from "../processes/timing.ts";
 import { messageOf } from "../text/plain.ts";
 import type { Child, ChildEvent } from "./child.ts";
-import {
-  ABORT_GRACE_MS,
-  answerTime,
-  COST_WARNING,
-  DEADLINE_WARNING,
-  isWarning,
-  STARTUP_LIMIT_MS,
-  TurnClock,
-} from "./deadline.ts";
+import type { Cap } from "./cost-cap.ts";
+import { ABORT_GRACE_MS, COST_WARNING, DEADLINE_WARNING, Deadline, isWarning, STARTUP_LIMIT_MS } from "./deadline.ts";
 import { Fold } from "./fold.ts";
 import { unreadSentence } from "./wording.ts";
-
-/** The spending limit that is nearest, and the share of it that has gone. */
-export interface Cap {
-  share: number;
-  /** Such as "the lane's cost limit of $1.00". */
-  name: string;
-}
 
 export interface TurnPlan {
   /** Absent when a person has started the turn in a pane. */
@@ -57,14 +43,13 @@ const ASK_AGAIN =
 export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEvent: (event: ChildEvent) => void): Turn {
   const wantsJson = plan.task?.includes(JSON_ANSWER);
   const fold = new Fold(plan.model, plan.tools, plan.spent, wantsJson);
-  const clock = new TurnClock();
+  const deadline = plan.timeoutSeconds === undefined ? undefined : new Deadline(plan.timeoutSeconds, child.backstop);
   const timedOut: Ending = { kind: "timed_out", cause: `No final answer within ${plan.timeoutSeconds} s.` };
   // The first ending recorded wins.
   const ended = Promise.withResolvers<Ending>();
   const quiet = Promise.withResolvers<void>();
   /** Pi may compact a long conversation before it takes the task. */
   const stirred = Promise.withResolvers<void>();
-  let deadlineMs = (plan.timeoutSeconds ?? Number.POSITIVE_INFINITY) * 1000;
   let unread: string[] = [];
   let open = true;
   let warned = false;
@@ -111,10 +96,6 @@ export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEve
     else if (cap && cap.share >= WARNING_SHARE) warn(COST_WARNING);
   }
 
-  function armBackstop(): void {
-    child.backstop?.arm(clock.isPaused ? undefined : deadlineMs - clock.elapsed + 2 * ABORT_GRACE_MS);
-  }
-
   function receive(event: ChildEvent): void {
     fold.add(event);
     switch (event.type) {
@@ -126,8 +107,7 @@ export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEve
         unread = unread.filter((text) => !event.text.includes(text));
         break;
       case "asking":
-        clock.isPaused = event.question !== undefined;
-        armBackstop();
+        deadline?.setPaused(event.question !== undefined);
         break;
       case "reply":
       case "tool_end":
@@ -145,19 +125,11 @@ export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEve
   }
 
   async function keepTime(): Promise<void> {
-    const startupMs = Math.min(STARTUP_LIMIT_MS, deadlineMs);
-    if (plan.timeoutSeconds !== undefined) armBackstop();
-    if (!plan.attended && !(await within(startupMs, Promise.race([begun, stirred.promise, ended.promise]))))
-      return end({ kind: "failed", cause: `The child did not finish starting within ${startupMs / 1000} s.` });
-    if (plan.timeoutSeconds === undefined) return;
-    const answerMs = answerTime(deadlineMs);
-    if (!(await clock.reaches(deadlineMs - answerMs, ended.promise))) return;
-    if (child.backstop?.hasFired()) return end(timedOut);
-    warn(DEADLINE_WARNING);
-    // The warning comes late if the machine has slept, and the child still gets its time to answer.
-    deadlineMs = clock.elapsed + answerMs;
-    armBackstop();
-    if (await clock.reaches(deadlineMs, ended.promise)) end(timedOut);
+    const startupMs = Math.min(STARTUP_LIMIT_MS, (plan.timeoutSeconds ?? Number.POSITIVE_INFINITY) * 1000);
+    const hasStarted =
+      plan.attended || (await within(startupMs, Promise.race([begun, stirred.promise, ended.promise])));
+    if (!hasStarted) end({ kind: "failed", cause: `The child did not finish starting within ${startupMs / 1000} s.` });
+    else if (await deadline?.passes(ended.promise, () => warn(DEADLINE_WARNING))) end(timedOut);
   }
 
   async function finish(): Promise<TurnReport> {

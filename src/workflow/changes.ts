@@ -5,8 +5,9 @@ import type { LaneResult } from "../contract/result.ts";
 import type { Delegation } from "../delegation/delegation.ts";
 import { unlessAborted } from "../processes/timing.ts";
 import { messageOf } from "../text/plain.ts";
+import { fileNamed } from "../work/files.ts";
 import { type Site, siteOf, snapshotsAt } from "../work/site.ts";
-import { fileNamed, shownPath } from "../work/workplace.ts";
+import { shownPath } from "../work/workplace.ts";
 import { throughGuards } from "./guarded-diffs.ts";
 
 export interface ChangesRequest {

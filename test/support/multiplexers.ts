@@ -87,6 +87,10 @@ export function createSandbox(tmuxConfig = ""): Sandbox {
   };
 }
 
+/** The variables that put a master inside this sandbox. It keeps its own HOME, and reaches only these sockets. */
+export const inside = ({ env }: Sandbox): Env =>
+  Object.fromEntries(Object.entries(env).filter(([name]) => /^(TMUX|ZELLIJ|HERDR|TERM)/.test(name)));
+
 const socketIn = ({ root }: Sandbox, name: string): string => join(root, `tmux-${process.getuid?.()}`, name);
 
 /** Puts a shell script in front of a multiplexer, to imitate another version. In it, the name means the real one. */
@@ -153,7 +157,7 @@ export interface FakeHerdr extends Sandbox {
 export async function startHerdr(sandbox = createSandbox()): Promise<FakeHerdr> {
   const socket = join(sandbox.root, "herdr.sock");
   const tmux = sandbox.tmuxAt(socketIn(sandbox, "herdr"));
-  const inside = { HERDR_ENV: "1", HERDR_SOCKET_PATH: socket, HERDR_WORKSPACE_ID: "w1" };
+  const herdr = { HERDR_ENV: "1", HERDR_SOCKET_PATH: socket, HERDR_WORKSPACE_ID: "w1" };
   const requests: HerdrRequest[] = [];
   const panes: FakeHerdr["panes"] = [];
   await tmux("-f", "/dev/null", "new-session", "-d", "-x", "160", "-y", "48");
@@ -161,7 +165,7 @@ export async function startHerdr(sandbox = createSandbox()): Promise<FakeHerdr> 
   async function answer({ method, params }: HerdrRequest): Promise<object> {
     if (method === "layout.apply" && params.root) {
       const pane_id = `w1:p${panes.length + 2}`;
-      const variables = Object.entries({ ...inside, HERDR_PANE_ID: pane_id }).map((pair) => pair.join("="));
+      const variables = Object.entries({ ...herdr, HERDR_PANE_ID: pane_id }).map((pair) => pair.join("="));
       const argv = ["env", "-u", "TMUX", "-u", "TMUX_PANE", ...variables, ...params.root.command];
       // Through a script, so that tmux reads none of the words.
       const quoted = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
@@ -192,7 +196,7 @@ export async function startHerdr(sandbox = createSandbox()): Promise<FakeHerdr> 
   await once(server.listen(socket), "listening");
   return {
     ...sandbox,
-    env: { ...sandbox.env, ...inside, HERDR_TAB_ID: "w1:t1", HERDR_PANE_ID: "w1:p1" },
+    env: { ...sandbox.env, ...herdr, HERDR_TAB_ID: "w1:t1", HERDR_PANE_ID: "w1:p1" },
     requests,
     panes,
     tmux,

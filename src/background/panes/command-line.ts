@@ -1,6 +1,6 @@
 import type { Extension } from "@earendil-works/pi-coding-agent";
 import { callableTools, splitModel } from "../../contract/identity.ts";
-import { isInline, isThirdParty } from "../../host/extensions.ts";
+import { isGuard, isInline, isThirdParty } from "../../host/extensions.ts";
 import type { Master } from "../../host/master.ts";
 import { piCommand } from "../../host/pi-command.ts";
 import { mastersKey } from "../../lending/requests.ts";
@@ -10,9 +10,19 @@ import { sessionFolderOf } from "../../storage/sessions/session-file.ts";
 const flag = (name: string, isSet: unknown): string[] => (isSet ? [name] : []);
 const option = (name: string, value: string | undefined): string[] => (value ? [name, value] : []);
 
-/** Loaded with `-e`, so a pane would not find it by itself. */
-export const isExplicit = (extension: Extension): boolean =>
-  extension.sourceInfo.scope === "temporary" && !isInline(extension);
+const loadable = ({ extensions }: Master): Extension[] =>
+  extensions.filter((each) => isThirdParty(each) && !isInline(each));
+const discovers = ({ args }: Master, { settings }: Launch): boolean =>
+  !args.noExtensions && !settings.additionalArgs.includes("--no-extensions");
+
+/** The master's extensions that a pane would not find by itself: those from `-e`, and any that it cannot do without. */
+export function passedExtensions(master: Master, launch: Launch): Extension[] {
+  const isNeeded = (each: Extension): boolean =>
+    isGuard(each) || launch.identity.tools.some((tool) => each.tools.has(tool));
+  return loadable(master).filter(
+    (each) => each.sourceInfo.scope === "temporary" || (!discovers(master, launch) && isNeeded(each)),
+  );
+}
 
 /** The flags of these extensions that the master was given. */
 function flagsOf({ session }: Master, extensions: Extension[]): string[] {
@@ -26,21 +36,18 @@ function flagsOf({ session }: Master, extensions: Extension[]): string[] {
 }
 
 /** What the master was started with and a pane would not find by itself. */
-function inheritedArgs(master: Master, { identity, settings }: Launch): string[] {
+function inheritedArgs(master: Master, launch: Launch): string[] {
   const { args } = master;
-  const discovers = !args.noExtensions && !settings.additionalArgs.includes("--no-extensions");
-  const loaded = master.extensions.filter(
-    (each) => isThirdParty(each) && (isExplicit(each) || (discovers && !isInline(each))),
-  );
+  const passed = passedExtensions(master, launch);
   return [
-    ...loaded.filter(isExplicit).flatMap(({ resolvedPath }) => ["-e", resolvedPath]),
+    ...passed.flatMap(({ resolvedPath }) => ["-e", resolvedPath]),
     ...(args.extensions ?? []).flatMap((name) => (name.startsWith("builtin:") ? ["-e", name] : [])),
-    ...flagsOf(master, loaded),
+    ...flagsOf(master, discovers(master, launch) ? loadable(master) : passed),
     ...flag("--no-extensions", args.noExtensions),
     ...flag("--no-skills", args.noSkills),
     ...flag("--no-context-files", args.noContextFiles),
     ...option("--session-dir", sessionFolderOf(master)),
-    ...option("--api-key", mastersKey(master, identity.model)),
+    ...option("--api-key", mastersKey(master, launch.identity.model)),
     master.trusted ? "--approve" : "--no-approve",
   ];
 }
@@ -50,6 +57,7 @@ export function commandLine(master: Master, launch: Launch, bootstrap: string, s
   const { identity, settings } = launch;
   const { provider, id } = splitModel(identity.model);
   const tools = callableTools(identity);
+  // The tools of a server that is still connecting are known only by their names.
   const usesMcp = tools.some(
     (tool) => master.session.getToolDefinition(tool)?.namespace !== undefined || /mcp/.test(tool),
   );

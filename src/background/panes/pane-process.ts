@@ -13,12 +13,11 @@ import type { Launch } from "../../plan/lane-plan.ts";
 import { NO_PROC_VARIABLE, stampOf } from "../../processes/liveness.js";
 import { childEnvironment } from "../../runners/started-child.ts";
 import type { ChildRecord } from "../../storage/child-record.ts";
-import { writeJsonFile } from "../../storage/json-file.ts";
 import type { PaneFolder } from "../../storage/pane-folder.ts";
 import { prefixFile } from "../../storage/paths.ts";
 import type { CopyPaths } from "../../work/copy-paths.ts";
 import { siteOf } from "../../work/site.ts";
-import { commandLine, isExplicit } from "./command-line.ts";
+import { commandLine, passedExtensions } from "./command-line.ts";
 import type { MultiplexerName } from "./multiplexers/choose.ts";
 import type { PaneRequest } from "./multiplexers/multiplexer.ts";
 
@@ -34,6 +33,15 @@ export interface Opening {
   paths: CopyPaths | undefined;
 }
 
+/** A pane in a private copy finds the project's extensions there. */
+function guardPaths(master: Master, launch: Launch, copy: CopyPaths | undefined): string[] {
+  const passed = passedExtensions(master, launch);
+  return master.extensions.filter(isGuard).map((guard) => {
+    const isInCopy = copy && guard.sourceInfo.scope === "project" && !passed.includes(guard);
+    return isInCopy ? copy.inCopy(guard.resolvedPath) : guard.resolvedPath;
+  });
+}
+
 /** A guard that a person has switched on or off, such as a plan mode, keeps that in its latest session entry. */
 function guardState({ extensions, session }: Master, { identity }: Launch): PaneBrief["guardState"] {
   // A mode also steers the model, and a child that cannot write is better off without that.
@@ -45,7 +53,6 @@ function guardState({ extensions, session }: Master, { identity }: Launch): Pane
 /** Leaves what the launcher needs. From here on the pane counts as open. */
 export function preparePane(master: Master, { folder, record, launch, heading, paths }: Opening): void {
   const { identity, copy, seed, session } = record;
-  const guards = master.extensions.filter(isGuard);
   const brief: PaneBrief = {
     identity,
     heading,
@@ -53,18 +60,12 @@ export function preparePane(master: Master, { folder, record, launch, heading, p
     copy,
     seed,
     prefixFile: prefixFile(master.sessionFolder),
-    guards: guards.map((guard) =>
-      paths && guard.sourceInfo.scope === "project" && !isExplicit(guard)
-        ? paths.inCopy(guard.resolvedPath)
-        : guard.resolvedPath,
-    ),
+    guards: guardPaths(master, launch, paths),
     guardState: guardState(master, launch),
     secretNames: Object.keys(launch.settings.env),
     master: { process: stampOf(process.pid), sessionFile: master.session.sessionFile },
   };
-  rmSync(folder.startedFile, { force: true });
-  writeJsonFile(folder.briefFile, brief);
-  writeJsonFile(folder.launchFile, {
+  folder.prepare(brief, {
     argv: commandLine(master, launch, BOOTSTRAP, session.file),
     cwd: paths?.cwd ?? master.cwd,
     env: childEnvironment(master, launch.settings.env, { [PANE_VARIABLE]: folder.path, PI_SKIP_VERSION_CHECK: "1" }),

@@ -1,6 +1,6 @@
 import PQueue from "p-queue";
 import { emptyReport, failedLane, laneResult } from "../../contract/lane-result.ts";
-import type { LaneHeading, LaneResult } from "../../contract/result.ts";
+import type { LaneResult } from "../../contract/result.ts";
 import type { Delegation } from "../../delegation/delegation.ts";
 import type { Enrolment } from "../../delegation/enrol.ts";
 import type { KnownChild } from "../../delegation/known-child.ts";
@@ -10,6 +10,13 @@ import type { Starter } from "../../storage/journal/records.ts";
 import { messageOf } from "../../text/plain.ts";
 import type { MultiplexerName } from "./multiplexers/choose.ts";
 import { launchPane, preparePane } from "./pane-process.ts";
+
+interface Sending {
+  plan: LanePlan;
+  child: KnownChild;
+  enrolment: Enrolment;
+  by: Starter;
+}
 
 /** Gives panes their tasks. A pane runs its own turns and writes its own journal. */
 export class Panes {
@@ -38,19 +45,20 @@ export class Panes {
     by: Starter,
     preferred: MultiplexerName | undefined,
   ): Promise<LaneResult> {
-    const { registry } = this.#delegation;
-    const { duty = enrolment.record.duty } = plan.heading;
-    const { session } = enrolment.record;
-    const heading = {
-      ...plan.heading,
-      handle: child.handle,
-      sessionId: session.id,
-      sessionFile: session.file,
-      ...(duty && { duty }),
-    };
+    const { registry, conversations } = this.#delegation;
+    const { record } = enrolment;
+    const duty = plan.heading.duty ?? record.duty;
+    const session = { sessionId: record.session.id, sessionFile: record.session.file };
+    const heading = { ...plan.heading, ...session, handle: child.handle, ...(duty && { duty }) };
+    const sending = { plan: { ...plan, heading }, child, enrolment, by };
     try {
-      child.describe({ ...enrolment.record, ...(duty && { duty }) });
-      await this.#opening.add(() => this.#post({ ...plan, heading }, child, enrolment, by, preferred));
+      child.describe({ ...record, ...(duty && { duty }) });
+      await this.#opening.add(async () => {
+        await conversations.lookupFor(plan);
+        registry.follow(child);
+        if (child.liveness === "dead") await this.#open(sending, preferred);
+        else this.#post(sending);
+      });
       registry.refresh(child);
       return child.present(laneResult(heading, emptyReport(heading.model, "running")));
     } catch (error) {
@@ -60,31 +68,27 @@ export class Panes {
     }
   }
 
-  async #post(
-    plan: LanePlan & { heading: LaneHeading },
-    child: KnownChild,
-    enrolment: Enrolment,
-    by: Starter,
-    preferred: MultiplexerName | undefined,
-  ): Promise<void> {
-    const { master, registry, ledger, conversations } = this.#delegation;
+  #post({ plan, child, by }: Sending, preface: string[] = []): string {
+    const task = [...preface, plan.task].filter(Boolean).join("\n\n");
+    return child.folder.post({ version: 1, by, heading: plan.heading, task }, this.#delegation.ledger.limits);
+  }
+
+  async #open(sending: Sending, preferred: MultiplexerName | undefined): Promise<void> {
+    const { master } = this.#delegation;
+    const { plan, child, enrolment } = sending;
     const { heading, launch } = plan;
     const { record = enrolment.record, folder } = child;
-    registry.follow(child);
-    const isClosed = child.liveness === "dead";
     // The pane's Pi starts in the copy, and finds the project's own files there.
-    const copy = isClosed && record.copy ? await this.#delegation.copyAt(record.copy) : undefined;
-    const opened = await copy?.open(record.seed, master.ended);
-    heading.notes.push(...(opened?.notes ?? []));
-    await conversations.lookupFor(plan);
-    const allowance = ledger.allowance();
-    const task = [opened?.told.place, plan.task].filter(Boolean).join("\n\n");
-    const letter = folder.post({ version: 1, by, heading, task, ...(allowance !== undefined && { allowance }) });
-    if (!isClosed) return;
+    const copy = record.copy ? await this.#delegation.copyAt(record.copy) : undefined;
+    const { told, notes = [] } = (await copy?.open(record.seed, master.ended)) ?? {};
+    heading.notes.push(...notes);
+    const letter = this.#post(sending, told && [told.place]);
     try {
       const opening = { folder, record, launch, heading, paths: copy?.paths };
       enrolment.openSession(copy?.paths.cwd ?? master.cwd);
       preparePane(master, opening);
+      // These were so of its last Pi.
+      child.verdict = undefined;
       child.saved.exitCause = undefined;
       delete child.saved.state.question;
       child.look();
@@ -92,6 +96,10 @@ export class Panes {
     } catch (error) {
       // The caller hears of the failure, so no journal may report it again.
       attempt(() => folder.removeLetter(letter));
+      // A copy that holds no work goes at the end of a turn. Nothing of a failed one lands, so it needs no lease.
+      await copy
+        ?.forTurn({ seed: record.seed, withLease: (work) => work() })
+        .close(emptyReport(heading.model, "failed"));
       throw error;
     }
   }

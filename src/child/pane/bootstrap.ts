@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync, writeSync } from "node:fs";
+import { existsSync, readFileSync, writeSync } from "node:fs";
 import type { AgentSession, ExtensionAPI, ExtensionContext, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { PANE_VARIABLE } from "../../contract/environment.ts";
 import { modelName, splitModel } from "../../contract/identity.ts";
@@ -14,20 +14,24 @@ import { PaneFolder } from "../../storage/pane-folder.ts";
 import { loadPrefix } from "../../storage/sessions/prefix-store.ts";
 import { messageOf } from "../../text/plain.ts";
 import { secretsAmong } from "../../text/secrets.ts";
+import { Sightings } from "../../work/sightings.ts";
 import type { Gate } from "../link.ts";
 import { enforceBrief } from "../policy.ts";
 import { roleOf } from "../role.ts";
+import { SessionChild } from "../session-child.ts";
 import type { PaneBrief } from "./brief.ts";
+import { PaneSpending } from "./spending.ts";
+import type { Pane } from "./turn.ts";
 import { PaneTurns } from "./turns.ts";
 
-function checkGuards({ guards }: PaneBrief, session: AgentSession): void {
+function checkGuards({ brief, session }: Pane): void {
   const loaded = session.resourceLoader.getExtensions().extensions.map(({ resolvedPath }) => resolvedPath);
-  const missing = guards.filter((path) => !loaded.includes(path));
+  const missing = brief.guards.filter((path) => !loaded.includes(path));
   if (missing.length > 0) throw new Error(`The master's guard ${missing.join(", ")} did not load in the pane.`);
 }
 
 /** Pi matches `--model` loosely, and another extension may pick its own favourite at start-up. */
-function holdModel(pi: ExtensionAPI, ctx: ExtensionContext, session: AgentSession, { identity }: PaneBrief): void {
+function holdModel(pi: ExtensionAPI, ctx: ExtensionContext, { session, brief: { identity } }: Pane): void {
   const { provider, id } = splitModel(identity.model);
   const isKept = (): boolean => session.model !== undefined && modelName(session.model) === identity.model;
   const model = isKept() ? session.model : ctx.modelRegistry.find(provider, id);
@@ -43,10 +47,11 @@ function holdModel(pi: ExtensionAPI, ctx: ExtensionContext, session: AgentSessio
 function gateOf(turns: PaneTurns, shell: ToolDefinition | undefined, { extensionRunner }: AgentSession): Gate {
   return {
     async checkCall(call) {
-      const refusal = await turns.workplace?.check(call);
-      return refusal ? { refusal } : { input: call.input, wantsResult: turns.workplace !== undefined };
+      const workplace = turns.current?.work.workplace;
+      const refusal = await workplace?.check(call);
+      return refusal ? { refusal } : { input: call.input, wantsResult: workplace !== undefined };
     },
-    checkResult: async (outcome) => void turns.workplace?.ran(outcome),
+    checkResult: async (outcome) => void turns.current?.work.workplace?.ran(outcome),
     async runTool({ id, input }, signal) {
       if (!shell) throw new Error("No extension has its own bash.");
       return shell.execute(id, input, signal, undefined, extensionRunner.createToolContext(id, signal));
@@ -54,71 +59,76 @@ function gateOf(turns: PaneTurns, shell: ToolDefinition | undefined, { extension
   };
 }
 
-function closeWhenAbandoned(
-  ctx: ExtensionContext,
-  folder: PaneFolder,
-  turns: PaneTurns,
-  { master }: PaneBrief,
-  until: AbortSignal,
-): void {
-  watchFolder(folder.inbox, until, () => {
-    const canReturn = master.sessionFile !== undefined && existsSync(master.sessionFile);
-    if (!canReturn && turns.isIdle && ctx.ui.getEditorText() === "" && livenessOf(master.process) === "dead")
-      ctx.shutdown();
-  });
+function enforcePolicy(pi: ExtensionAPI, cwd: string, pane: Pane, turns: PaneTurns, lifeline: Lifeline): Promise<void> {
+  const { session, life } = pane;
+  const { identity, heading, prefixFile, secretNames } = pane.brief;
+  const shell = session.extensionRunner.getToolDefinition("bash");
+  hideSecretsInErrors(pi, secretsAmong(Object.fromEntries(secretNames.map((name) => [name, process.env[name]]))));
+  if (identity.tools.some(isGrant)) pi.on("before_agent_start", () => pendingTools(pi));
+  const brief = {
+    id: heading.id,
+    identity,
+    role: roleOf(identity, true),
+    inherited: identity.pin?.stored && loadPrefix(prefixFile, identity.pin.stored),
+    lifelineFolder: lifeline.folder,
+    env: {},
+    shellIsReplaced: shell !== undefined,
+    standIns: [],
+  };
+  return enforceBrief({ pi, session, cwd, until: life }, brief, gateOf(turns, shell, session));
 }
 
-async function start(pi: ExtensionAPI, ctx: ExtensionContext): Promise<void> {
+/** Ctrl+Z makes Pi put its screen away until its process group is continued, and no shell is there to do that. */
+function undoSuspending(until: AbortSignal): void {
+  const carryOn = (): unknown => process.kill(0, "SIGCONT");
+  process.on("SIGTSTP", carryOn);
+  until.addEventListener("abort", () => process.off("SIGTSTP", carryOn));
+}
+
+function isAbandoned({ brief: { master }, ui }: Pane, turns: PaneTurns): boolean {
+  if (master.sessionFile !== undefined && existsSync(master.sessionFile)) return false;
+  return turns.isIdle && ui.getEditorText() === "" && livenessOf(master.process) === "dead";
+}
+
+async function start(pi: ExtensionAPI, ctx: ExtensionContext, isReload: boolean): Promise<void> {
   const folder = new PaneFolder(String(process.env[PANE_VARIABLE]));
   const brief: PaneBrief = JSON.parse(readFileSync(folder.briefFile, "utf8"));
-  const { identity, heading } = brief;
   const session = sessionOf(ctx);
-  checkGuards(brief, session);
-  holdModel(pi, ctx, session, brief);
-  for (const { customType, data } of brief.guardState) pi.appendEntry(customType, data);
-  hideSecretsInErrors(pi, secretsAmong(Object.fromEntries(brief.secretNames.map((name) => [name, process.env[name]]))));
-  if (identity.tools.some(isGrant)) pi.on("before_agent_start", () => pendingTools(pi));
-
+  const child = new SessionChild();
   const life = new AbortController();
+  const spending = new PaneSpending(folder);
+  const sightings = new Sightings(brief.site.cwd, Date.now());
+  const pane = { session, ui: ctx.ui, child, folder, brief, spending, sightings, life: life.signal };
+  checkGuards(pane);
+  // After a reload, the model and the guards stay as the person has left them.
+  if (!isReload) {
+    holdModel(pi, ctx, pane);
+    for (const { customType, data } of brief.guardState) pi.appendEntry(customType, data);
+  }
+  life.signal.addEventListener("abort", child.attach(session));
+  undoSuspending(life.signal);
   const lifeline = new Lifeline().start();
-  const turns = new PaneTurns(pi, session, folder, brief);
-  const shell = session.extensionRunner.getToolDefinition("bash");
-  const inherited = identity.pin?.stored && loadPrefix(brief.prefixFile, identity.pin.stored);
-  await enforceBrief(
-    { pi, session, cwd: ctx.cwd, until: life.signal },
-    {
-      id: heading.id,
-      identity,
-      role: roleOf(identity, true),
-      inherited,
-      lifelineFolder: lifeline.folder,
-      env: {},
-      shellIsReplaced: shell !== undefined,
-      standIns: [],
-    },
-    gateOf(turns, shell, session),
-  );
-  // Ctrl+Z makes Pi put its screen away until it is continued, and no shell is there to do that.
-  const carryOn = (): unknown => process.kill(process.pid, "SIGCONT");
-  process.on("SIGTSTP", carryOn);
+  const turns = new PaneTurns(pi, pane);
+  await enforcePolicy(pi, ctx.cwd, pane, turns, lifeline);
+
+  const look = (): unknown => (isAbandoned(pane, turns) ? ctx.shutdown() : turns.readInbox());
   // This event follows every extension's session_start, so the person's guards are up before the first task.
   pi.on("resources_discover", () => {
-    attempt(() => writeFileSync(folder.startedFile, "", { mode: 0o600 }));
-    setImmediate(() => turns.watchInbox());
-    closeWhenAbandoned(ctx, folder, turns, brief, life.signal);
+    folder.noteStarted();
+    watchFolder(folder.inbox, life.signal, look);
+    setImmediate(attempt, look);
   });
   pi.on("session_shutdown", async () => {
-    process.off("SIGTSTP", carryOn);
-    await turns.close();
-    life.abort();
+    life.abort("The pane was closed.");
+    await turns.recorded;
     await lifeline.cut();
   });
 }
 
 /** The first extension of a pane's Pi. */
 export default function bootstrap(pi: ExtensionAPI): void {
-  pi.on("session_start", (_, ctx) =>
-    start(pi, ctx).catch((error: unknown) => {
+  pi.on("session_start", ({ reason }, ctx) =>
+    start(pi, ctx, reason === "reload").catch((error: unknown) => {
       // Pi would show the error and carry on without the policy.
       writeSync(2, `${messageOf(error)}\n`);
       process.exit(1);

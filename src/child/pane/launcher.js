@@ -3,6 +3,7 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { stampOf } from "../../processes/liveness.js";
 import { appendRecord } from "../../storage/journal/append.js";
@@ -24,16 +25,21 @@ const pi = spawn(program, args, {
   ]),
   stdio: ["inherit", "inherit", "pipe"],
 });
+const processFile = join(folder, "processes.json");
 const stamps = [process.pid, pi.pid ?? process.pid].map(stampOf);
 writeFileSync(join(folder, "processes.new"), JSON.stringify(stamps), { mode: 0o600 });
-renameSync(join(folder, "processes.new"), join(folder, "processes.json"));
+renameSync(join(folder, "processes.new"), processFile);
 rmSync(join(folder, "launch.json"), { force: true });
+
+const touch = () => utimes(processFile, new Date(), new Date()).catch(() => {});
+// Windows gives no start times, so there a fresh file is the proof that these pids are still ours.
+if (stamps.some(({ started }) => started === "")) setInterval(touch, 1000);
 
 let stderr = "";
 pi.stderr.setEncoding("utf8").on("data", (text) => {
   stderr = (stderr + text).slice(-8192);
 });
-for (const signal of /** @type {const} */ (["SIGHUP", "SIGTERM"])) process.on(signal, () => pi.kill(signal));
+for (const signal of /** @type {const} */ (["SIGHUP", "SIGTERM"])) process.on(signal, () => pi.kill());
 for (const signal of /** @type {const} */ (["SIGINT", "SIGTSTP"])) process.on(signal, () => {});
 
 /** @param {string} how */

@@ -14,7 +14,6 @@ export class PaneWork {
   readonly #lease: Lease;
   readonly #ticket: Ticket;
   readonly #closed = Promise.withResolvers<void>();
-  #opened: ReturnType<Workplace["open"]> | undefined;
 
   constructor(brief: PaneBrief, timeoutSeconds: number | undefined, onWait: Ticket["onWait"]) {
     const { id, handle } = brief.heading;
@@ -28,19 +27,7 @@ export class PaneWork {
     };
   }
 
-  /** The same promise each time. */
-  open(turnId: string, sightings: Sightings, signal: AbortSignal): ReturnType<Workplace["open"]> {
-    this.#opened ??= this.#open(turnId, sightings, signal);
-    return this.#opened;
-  }
-
-  async close(report: TurnReport): Promise<TurnReport> {
-    const measured = (await this.workplace?.close(report)) ?? report;
-    this.#closed.resolve();
-    return measured;
-  }
-
-  async #open(turnId: string, sightings: Sightings, signal: AbortSignal): ReturnType<Workplace["open"]> {
+  async open(turnId: string, sightings: Sightings, signal: AbortSignal): ReturnType<Workplace["open"]> {
     const { identity, site, copy, seed } = this.#brief;
     let workplace: Workplace | undefined;
     if (copy) {
@@ -58,6 +45,12 @@ export class PaneWork {
     const opened = await workplace?.open(signal);
     this.workplace = workplace;
     return opened ?? { notes: [] };
+  }
+
+  async close(report: TurnReport): Promise<TurnReport> {
+    const measured = (await this.workplace?.close(report)) ?? report;
+    this.#closed.resolve();
+    return measured;
   }
 
   /** It is held until `close`. */

@@ -1,4 +1,4 @@
-import { mkdirSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { newId } from "../../contract/ids.ts";
 import { LANE_SUMMARY } from "../../contract/limits.ts";
@@ -10,7 +10,7 @@ import { headBytes, messageOf } from "../../text/plain.ts";
 import type { ChildEvent } from "../../turn/child.ts";
 import { saveAnswer } from "../answer-file.ts";
 import { appendRecord } from "./append.js";
-import { clearStaging, saveOutput, stage } from "./output.ts";
+import { clearStaging, outputFile, saveOutput, stage } from "./output.ts";
 import { type Completion, JOURNAL_FILE, JOURNAL_VERSION, type JournalRecord, type Starter } from "./records.ts";
 
 type Body<Record = JournalRecord> = Record extends unknown
@@ -31,12 +31,13 @@ export class TurnJournal {
     this.by = by;
   }
 
-  start(heading: LaneHeading, owner?: Stamp): void {
+  /** False if the journal does not show the turn. */
+  start(heading: LaneHeading, owner?: Stamp): boolean {
     attempt(() => {
       mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
       clearStaging(this.#folder);
     });
-    this.#note({ type: "turn_started", by: this.by, heading, ...(owner && { owner }) });
+    return this.#note({ type: "turn_started", by: this.by, heading, ...(owner && { owner }) });
   }
 
   /** Keeps what a report would need if this turn's process were killed. */
@@ -91,7 +92,13 @@ export class TurnJournal {
         // The child's session still holds the whole answer.
       }
     }
-    this.#append({ type: "completion", by: this.by, heading, ...saved }, eventId);
+    try {
+      this.#append({ type: "completion", by: this.by, heading, ...saved }, eventId);
+    } catch (error) {
+      // It will be tried again, and nothing points at these.
+      for (const file of [outputFile(this.#folder, eventId), saved.artifactPath]) attempt(() => file && rmSync(file));
+      throw error;
+    }
   }
 
   #append(body: Body, eventId: string): void {
@@ -104,7 +111,12 @@ export class TurnJournal {
     });
   }
 
-  #note(body: Body): void {
-    attempt(() => this.#append(body, newId()));
+  #note(body: Body): boolean {
+    try {
+      this.#append(body, newId());
+      return true;
+    } catch {
+      return false;
+    }
   }
 }

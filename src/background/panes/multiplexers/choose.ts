@@ -2,7 +2,7 @@ import { access } from "node:fs/promises";
 import { isAbsolute } from "node:path";
 import { type Static, Type } from "typebox";
 import { currentHerdrSocket, HerdrAddress, herdr } from "./herdr.ts";
-import { type Multiplexer, NotInstalledError, type PaneRequest } from "./multiplexer.ts";
+import { type Multiplexer, NotInstalledError, type PaneRequest, withoutEnv } from "./multiplexer.ts";
 import { currentTmuxPane, TmuxAddress, tmux } from "./tmux.ts";
 import { currentZellijSession, ZellijAddress, zellij } from "./zellij.ts";
 
@@ -17,7 +17,8 @@ export async function openPane(
   env: NodeJS.ProcessEnv,
 ): Promise<PaneAddress> {
   // Multiplexers report success for a missing folder or program, or hang.
-  await Promise.all([request.cwd, programOf(request)].filter(isAbsolute).map((path) => access(path)));
+  const [program = ""] = withoutEnv(request.argv).command;
+  await Promise.all([request.cwd, program].filter(isAbsolute).map((path) => access(path)));
   const tidy = { ...request, label: request.label.replace(/\p{Cc}/gu, " ") };
   const chosen = preferred ?? (await surrounding(env));
   if (chosen) return multiplexer(chosen, env).open(tidy);
@@ -40,10 +41,6 @@ export function focusPane(address: PaneAddress, env: NodeJS.ProcessEnv): Promise
 
 export function attachCommand(address: PaneAddress): string {
   return multiplexer(address.multiplexer, {}).attachCommand(address);
-}
-
-function programOf({ argv: [first, ...rest] }: PaneRequest): string {
-  return first === "env" ? (rest.find((word) => !word.includes("=")) ?? first) : first;
 }
 
 function multiplexer(name: MultiplexerName, env: NodeJS.ProcessEnv): Multiplexer<PaneAddress> {

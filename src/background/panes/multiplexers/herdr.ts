@@ -2,7 +2,7 @@ import { connect } from "node:net";
 import { quote } from "shell-quote";
 import { type Static, type TSchema, Type } from "typebox";
 import { Check } from "typebox/value";
-import { CALL_TIMEOUT_MS, type Multiplexer } from "./multiplexer.ts";
+import { CALL_TIMEOUT_MS, type Multiplexer, withoutEnv } from "./multiplexer.ts";
 
 export const HerdrAddress = Type.Object({
   multiplexer: Type.Literal("herdr"),
@@ -36,7 +36,8 @@ export function herdr(env: NodeJS.ProcessEnv): Multiplexer<HerdrAddress> {
         workspace_id: env.HERDR_WORKSPACE_ID,
         tab_label: label,
         focus: false,
-        root: { type: "pane", cwd, command: argv },
+        // Windows has no `env` program.
+        root: { type: "pane", cwd, ...(process.platform === "win32" ? withoutEnv(argv) : { command: argv }) },
       });
       const { pane } = await ask(socket, "pane.get", Type.Object({ pane: Pane }), { pane_id: layout.root.pane_id });
       return { multiplexer: "herdr", socket, terminal: pane.terminal_id };

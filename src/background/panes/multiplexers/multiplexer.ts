@@ -11,6 +11,13 @@ export interface PaneRequest {
   folder: string;
 }
 
+/** What a leading `env` would set, and the command that it would run. */
+export function withoutEnv(argv: readonly string[]): { command: string[]; env: Record<string, string> } {
+  const program = argv[0] === "env" ? argv.findIndex((word, index) => index > 0 && !/^\w+=/.test(word)) : 0;
+  const variables = argv.slice(1, program).map((word) => word.split(/=(.*)/s, 2));
+  return { command: argv.slice(program), env: Object.fromEntries(variables) };
+}
+
 /** There is no close and no liveness check: the program in the pane reports for itself, and the pane ends with it. */
 export interface Multiplexer<Address> {
   /** Leaves the person's focus where it was. Throws when no pane could be opened. */

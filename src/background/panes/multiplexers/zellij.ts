@@ -73,12 +73,12 @@ async function openSession(env: NodeJS.ProcessEnv, file: string, token: string):
 
 /** A new session has no tab at first, and may be gone already with its program. */
 async function ignoredLayout(env: NodeJS.ProcessEnv, session: string, token: string): Promise<boolean> {
-  const deadline = Date.now() + CALL_TIMEOUT_MS;
+  const deadline = performance.now() + CALL_TIMEOUT_MS;
   do {
     const tabs = await act(env, session, "query-tab-names").catch(() => "");
     if (tabs.includes(token) || !(await isRunning(env, session))) return false;
     if (tabs) return true;
-  } while (Date.now() < deadline);
+  } while (performance.now() < deadline);
   return false;
 }
 
