@@ -46,7 +46,10 @@ const RoutedLane = Type.Object({ ...laneFields, duty: text("One line: what this 
 export const CallSchema = Type.Object({ ...callFields, agents: Type.Array(Type.Object(laneFields), laneCount) });
 export const RoutedCallSchema = Type.Object({ ...callFields, agents: Type.Array(RoutedLane, laneCount) });
 
-export type LaneRequest = Static<typeof RoutedLane>;
+export interface LaneRequest extends Static<typeof RoutedLane> {
+  /** Only a script sets it. */
+  wantsJson?: boolean;
+}
 
 /** What a model, a person or a script asks for. */
 export interface Call extends Partial<Omit<Static<typeof RoutedCallSchema>, "agents">> {

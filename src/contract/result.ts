@@ -117,6 +117,8 @@ export const LaneHeading = Type.Object({
   worktree: Type.Optional(Type.Boolean()),
   /** A person set the goal, so the master has not seen it. */
   askedByPerson: Type.Optional(Type.Boolean()),
+  /** A script has asked for a value that fits a schema. */
+  wantsJson: Type.Optional(Type.Boolean()),
   attachCommand: text,
   duty: text,
 });

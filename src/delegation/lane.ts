@@ -4,7 +4,6 @@ import { newId } from "../contract/ids.ts";
 import { emptyReport, endedReport, laneResult } from "../contract/lane-result.ts";
 import { STRUCTURED_TEXT_BYTES, TEXT_BYTES, TURN_SECONDS } from "../contract/limits.ts";
 import type { LaneHeading, LaneResult, TurnReport } from "../contract/result.ts";
-import { promptTokens } from "../contract/usage.ts";
 import type { Master } from "../host/master.ts";
 import { briefFor } from "../lending/briefing.ts";
 import { type Borrower, Lender } from "../lending/lender.ts";
@@ -21,6 +20,7 @@ import type { ChildEvent } from "../turn/child.ts";
 import { endingOf, runTurn, type Turn } from "../turn/run-turn.ts";
 import type { PrivateCopy } from "../work/private-copy.ts";
 import type { Workplace } from "../work/workplace.ts";
+import type { Caller } from "./caller.ts";
 import type { Conversations } from "./conversations.ts";
 import { type Enrolment, sessionTime } from "./enrol.ts";
 import type { KnownChild, RunningTurn } from "./known-child.ts";
@@ -30,21 +30,6 @@ import type { Registry } from "./registry.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { Spares } from "./spares.ts";
 import type { Workplaces } from "./workplaces.ts";
-
-/** Who a lane is for. */
-export interface Caller {
-  /** A tool call waits for the result, a script takes it, or it is delivered later. */
-  kind: "call" | "script" | "delivery";
-  by: Starter;
-  /** Whose prepared processes and copies the lane may use. For a script, its run's handle. */
-  owner: string;
-  /** Nobody is waiting for it, so it gives way to those who are. */
-  isDetached: boolean;
-  signal?: AbortSignal | undefined;
-  onEvent?(event: ChildEvent): void;
-  /** Asked when the lane gets its slot. A string is the reason not to start. */
-  veto?(): string | undefined;
-}
 
 export interface LaneParts {
   master: Master;
@@ -185,7 +170,9 @@ export class Lane implements RunningTurn {
       lifelineFolder: started.lifeline?.folder,
       workplace: this.#workplace,
       ready: conversations.lookupFor(this.#plan),
-      emit: (event) => void (this.#result ?? this.#turn?.receive(event)),
+      emit: (event) => {
+        if (!this.#result) this.#turn?.receive(event);
+      },
       stop: (reason) => this.stop(reason),
     };
     const lender = new Lender(master, questions, borrower);
@@ -197,9 +184,8 @@ export class Lane implements RunningTurn {
     this.#heading.goal = headBytes(this.#heading.goal, TEXT_BYTES.goal);
     this.#journal.start(this.#heading, stampOf(process.pid));
     this.#say(undefined);
-    const { model, tools, timeoutSeconds } = this.#heading;
     const whole = [...told, task, ...this.#heldMessages].filter(Boolean).join("\n\n");
-    const plan = { task: whole, model, tools, timeoutSeconds, capAt: (cost: number) => ledger.capAt(cost) };
+    const plan = { ...this.#heading, task: whole, capAt: (cost: number) => ledger.capAt(cost) };
     const turn = runTurn(started, plan, this.#signal, (event) => this.#see(event));
     this.#turn = turn;
     return turn.done.finally(() => lender.close());
@@ -207,14 +193,10 @@ export class Lane implements RunningTurn {
 
   #see(event: ChildEvent): void {
     const { origin, launch } = this.#plan;
-    const { pin, model } = launch.identity;
     const turn = this.#turn;
-    const isFirstReply = event.type === "usage" && turn?.progress().toolCalls === 0 && promptTokens(event.usage) > 0;
-    if (isFirstReply && origin.kind === "fork" && origin.expectsCache && pin)
-      this.#parts.ledger.noteFork(
-        model,
-        Math.min(1, event.usage.cacheRead / Math.min(pin.tokens, promptTokens(event.usage))),
-      );
+    const isFirstReply = event.type === "usage" && turn?.progress().toolCalls === 0;
+    if (isFirstReply && origin.kind === "fork" && origin.expectsCache)
+      this.#parts.ledger.noteFork(launch.identity, event.usage);
     if (turn) this.#journal.see(event, turn.progress);
     if (event.type === "asking") this.#parts.registry.publish();
     this.#caller.onEvent?.(event);

@@ -1,7 +1,7 @@
 import type { Config } from "../config/load.ts";
-import { splitModel } from "../contract/identity.ts";
+import { type Identity, splitModel } from "../contract/identity.ts";
 import type { LaneResult } from "../contract/result.ts";
-import { addSpending, type Spending } from "../contract/usage.ts";
+import { addSpending, promptTokens, type Spending, type Usage } from "../contract/usage.ts";
 import type { Master } from "../host/master.ts";
 import { messageOf } from "../text/plain.ts";
 import { type Cap, nearestCap } from "../turn/cost-cap.ts";
@@ -40,8 +40,12 @@ export class Ledger {
     return this.#forkHits.get(model) ?? [];
   }
 
-  noteFork(model: string, hit: number): void {
-    this.#forkHits.set(model, [...this.forkHits(model), hit].slice(-FORKS_WEIGHED));
+  /** `first` is the usage of a fork's first request. */
+  noteFork({ model, pin }: Identity, first: Usage): void {
+    const inherited = Math.min(pin?.tokens ?? 0, promptTokens(first));
+    if (inherited === 0) return;
+    const hits = [...this.forkHits(model), Math.min(1, first.cacheRead / inherited)];
+    this.#forkHits.set(model, hits.slice(-FORKS_WEIGHED));
   }
 
   /** For a turn that may have been booked before a crash. It books only what the session does not hold already. */

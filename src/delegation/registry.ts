@@ -98,8 +98,11 @@ export class Registry {
     child.expiry = undefined;
     child.offer = offer;
     if (!offer) return;
-    const lapse = (): void =>
-      void (child.offer === offer && Object.assign(child, { offer: undefined, expiry: "ended with its workflow" }));
+    const lapse = (): void => {
+      if (child.offer !== offer) return;
+      child.offer = undefined;
+      child.expiry = "ended with its workflow";
+    };
     if (!heldUntil) this.#offers[offer.field].set(child.handle, child);
     else if (heldUntil.aborted) lapse();
     else heldUntil.addEventListener("abort", lapse, { once: true });

@@ -8,14 +8,15 @@ import { sharesTree } from "../contract/identity.ts";
 import { MAX_PANES } from "../contract/limits.ts";
 import { DEFAULT_PROFILE } from "../contract/profiles.ts";
 import { type CallFault, Refusal } from "../contract/refusal.ts";
+import type { Caller } from "../delegation/caller.ts";
 import type { Delegation } from "../delegation/delegation.ts";
-import type { Caller } from "../delegation/lane.ts";
 import { pendingTools } from "../host/extensions.ts";
 import type { Master, MasterRequest } from "../host/master.ts";
 import type { LanePlan, Steering } from "../plan/lane-plan.ts";
 import { planCall } from "../plan/plan-call.ts";
 import { messageOf } from "../text/plain.ts";
-import { type Dispatched, startLane, startPane, steerLane } from "./recipient.ts";
+import { startPane } from "./pane-lane.ts";
+import { type Dispatched, startLane, steerLane } from "./recipient.ts";
 import type { Services } from "./services.ts";
 
 export interface Request extends Omit<Caller, "kind"> {

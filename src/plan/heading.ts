@@ -16,7 +16,7 @@ export function turnSeconds(
 }
 
 export function headingOf(
-  { id, goal, duty }: LaneRequest,
+  { id, goal, duty, wantsJson }: LaneRequest,
   { runtime, identity }: Launch,
   timeoutSeconds: number | undefined,
   notes: string[],
@@ -37,6 +37,7 @@ export function headingOf(
     ...(pin && { inheritedTokens: pin.tokens }),
     ...(timeoutSeconds && { timeoutSeconds }),
     ...(duty && { duty }),
+    ...(wantsJson && { wantsJson }),
     ...(worktree && { worktree }),
   };
 }

@@ -1,4 +1,3 @@
-import { JSON_ANSWER } from "../contract/json-answer.ts";
 import { endedReport } from "../contract/lane-result.ts";
 import type { TurnReport } from "../contract/result.ts";
 import type { Spending } from "../contract/usage.ts";
@@ -16,6 +15,7 @@ export interface TurnPlan {
   model: string;
   tools: readonly string[];
   timeoutSeconds?: number | undefined;
+  wantsJson?: boolean | undefined;
   capAt?(cost: number): Cap | undefined;
   /** A person sits at this child, so it may wait for them, and an abort that we did not ask for is no failure. */
   attended?: boolean;
@@ -41,8 +41,7 @@ const ASK_AGAIN =
 
 /** Runs one turn of any child: the deadline, the cost limit, the facts and the outcome. The caller stops the child. */
 export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEvent: (event: ChildEvent) => void): Turn {
-  const wantsJson = plan.task?.includes(JSON_ANSWER);
-  const fold = new Fold(plan.model, plan.tools, plan.spent, wantsJson);
+  const fold = new Fold(plan.model, plan.tools, plan.spent, plan.wantsJson);
   const deadline = plan.timeoutSeconds === undefined ? undefined : new Deadline(plan.timeoutSeconds, child.backstop);
   const timedOut: Ending = { kind: "timed_out", cause: `No final answer within ${plan.timeoutSeconds} s.` };
   // The first ending recorded wins.
@@ -87,7 +86,7 @@ export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEve
     }
     if (!open || fold.answered || !fold.shortfall.mayAskAgain || !mayAskAgain) return end({ kind: "settled" });
     mayAskAgain = false;
-    await prompt(`${ASK_AGAIN} ${wantsJson ? JSON_ANSWER : "plain text"}.`);
+    await prompt(`${ASK_AGAIN} ${plan.wantsJson ? "one complete JSON value" : "plain text"}.`);
   }
 
   function checkCost(): void {

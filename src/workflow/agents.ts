@@ -1,5 +1,4 @@
 import type { Static } from "typebox";
-import { JSON_ANSWER } from "../contract/json-answer.ts";
 import { isLive, type LaneResult } from "../contract/result.ts";
 import { addSpending, type Spending, sumUsage } from "../contract/usage.ts";
 import type { AgentState } from "../contract/workflow-state.ts";
@@ -12,6 +11,7 @@ import { readStructured, SchemaError, schemaInstruction } from "./structured.ts"
 export interface AgentRequest extends Omit<Static<typeof AgentOptions>, "phase" | "schema"> {
   prompt: string;
   label: string;
+  wantsJson?: true;
 }
 
 export interface AgentHooks {
@@ -68,7 +68,8 @@ export class Agents {
     if (schema && !SCHEMA_KEYWORDS.some((keyword) => keyword in schema))
       throw new Error('schema must be a JSON Schema, such as { type: "object", properties: { ... } }.');
     const task = schema ? `${prompt}\n\n${schemaInstruction(schema)}` : prompt;
-    const request = { ...settings, label: oneLine(label, NAME_BYTES), prompt: task };
+    const request: AgentRequest = { ...settings, label: oneLine(label, NAME_BYTES), prompt: task };
+    if (schema) request.wantsJson = true;
     if (request.continueFrom) request.continueFrom = this.#handleOf("continueFrom", request.continueFrom);
     if (request.startFrom) request.startFrom = this.#handleOf("startFrom", request.startFrom);
     const agent: Agent = { label, phase: enterPhase(phase), tries: [] };
@@ -149,7 +150,7 @@ export class Agents {
     if (agent.tries.length === SCHEMA_TRIES || !lane.continuationHandle) return end("failed", fault);
     // A child's identity is fixed by its first turn.
     const { profile, model, thinking, contextMode, startFrom, worktree, ...kept } = request;
-    const prompt = `${fault} Send it again, as ${JSON_ANSWER}.`;
+    const prompt = `${fault} Send it again, as only one complete JSON value.`;
     return this.#converse(agent, { ...kept, prompt, continueFrom: lane.continuationHandle }, schema);
   }
 }

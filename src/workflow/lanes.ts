@@ -11,7 +11,7 @@ import { SCRIPT_LIMITS } from "./protocol.ts";
 const SHOWN_EVENTS = ["told", "doing", "asking", "tool_start", "usage"];
 
 /** A script's options are as untidy as a model's, so they are mended in the same way. */
-function callOf({ prompt, label, runtime, ...options }: AgentRequest): Call {
+function callOf({ prompt, label, runtime, wantsJson, ...options }: AgentRequest): Call {
   const bytes = Buffer.byteLength(prompt);
   const limit = SCRIPT_LIMITS.promptBytes;
   if (bytes > limit) throw new Error(`the prompt is ${bytes} bytes; the limit is ${limit}.`);
@@ -23,7 +23,7 @@ function callOf({ prompt, label, runtime, ...options }: AgentRequest): Call {
   };
   const { agents, faults, ...call } = repairCall({ runtime, agents: [lane] });
   if (faults) throw new Error(faults.map((fault) => fault.replace("agents[0].", "")).join(" "));
-  return { ...call, agents: agents.map((agent) => ({ ...agent, goal: prompt })) };
+  return { ...call, agents: agents.map((agent) => ({ ...agent, goal: prompt, ...(wantsJson && { wantsJson }) })) };
 }
 
 /** Runs one script's agents as lanes. */

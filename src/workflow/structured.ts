@@ -1,7 +1,6 @@
 import { runInNewContext } from "node:vm";
 import type { TSchema } from "typebox";
 import { Check, Errors } from "typebox/value";
-import { JSON_ANSWER } from "../contract/json-answer.ts";
 import { messageOf, oneLine } from "../text/plain.ts";
 import { withoutReasoning } from "../turn/answer.ts";
 
@@ -40,7 +39,7 @@ export function schemaFaults(schema: object, value: unknown): string {
 }
 
 export const schemaInstruction = (schema: object): string =>
-  `A program reads your final message, so the word limit and any headings asked for do not apply. It must be ${JSON_ANSWER}, with no other text, that fits this JSON Schema:\n${JSON.stringify(schema)}`;
+  `A program reads your final message, so the word limit and any headings asked for do not apply. It must be only one complete JSON value, with no other text, that fits this JSON Schema:\n${JSON.stringify(schema)}`;
 
 /** Reads the final JSON value of an answer. An earlier one is a draft, and is never used. */
 export function readStructured(answer: string, schema: object): Reading {

@@ -64,7 +64,7 @@ export class PaneTurn {
   #waitingFor: string | undefined;
 
   constructor(pane: Pane, { by, heading, letter, spent, earlier }: Start) {
-    const { model, tools, timeoutSeconds } = heading;
+    const { model, tools, timeoutSeconds, wantsJson } = heading;
     this.letter = letter?.name;
     this.#pane = pane;
     this.#by = by;
@@ -74,7 +74,7 @@ export class PaneTurn {
     this.#entriesBefore = pane.session.sessionManager.getEntries().length;
     this.work = new PaneWork(pane.brief, timeoutSeconds, (what) => this.#noteWait(what));
     const capAt = pane.spending.capAt.bind(pane.spending);
-    const plan = { task: letter?.task, model, tools, timeoutSeconds, attended: true, spent, capAt };
+    const plan = { task: letter?.task, model, tools, timeoutSeconds, wantsJson, attended: true, spent, capAt };
     this.#turn = runTurn(pane.child, plan, this.#signal, (event) => this.#see(event));
     this.answered = this.#turn.done;
     this.recorded = this.#turn.done.then((report) => this.#record(report));
