@@ -3,6 +3,7 @@ import type { Case, Setup } from "./setup.ts";
 import { autoCommit, examples, gitCheckpoint, protectedPaths, toolRenderer } from "./setups/examples.ts";
 import * as kinds from "./setups/kinds.ts";
 import * as published from "./setups/published.ts";
+import { webSearch } from "./setups/web-search.ts";
 
 const inBoth = (jobs: Job[]) => ({ process: jobs, "in-process": jobs });
 const alone = (setup: Setup): Case => ({ name: setup.name, setups: [setup], jobs: inBoth(ONE_OF_EACH) });
@@ -26,7 +27,7 @@ const noNode: Setup = {
 };
 
 export const CASES: Case[] = [
-  ...[...Object.values(published), ...examples, ...Object.values(kinds)].map(alone),
+  ...[...Object.values(published), webSearch, ...examples, ...Object.values(kinds)].map(alone),
   { name: "together", setups: TOGETHER, jobs: { process: ONE_OF_EACH } },
   // With the others, these lanes would run as processes too.
   { name: "together", setups: WITHOUT_COPIES, jobs: { "in-process": ONE_OF_EACH } },

@@ -15,7 +15,7 @@ const general = (text: string, { root }: Sandbox) =>
   text
     .replaceAll(root, "")
     .replaceAll(root.slice(-6), "")
-    .replace(/[0-9a-f-]{8,}|\d+/g, "#");
+    .replace(/[0-9a-z]{13,}|[0-9a-f-]{8,}|\d+/g, "#");
 
 function filesIn(folder: string): string[] {
   try {

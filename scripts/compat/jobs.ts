@@ -3,6 +3,8 @@ export interface Step {
   name: string;
   args: Record<string, unknown>;
   gives: string;
+  /** What a master that works by itself calls instead. */
+  mastersWay?: Step;
 }
 
 export type Kind = "scout" | "fork" | "reviewer" | "worker";
@@ -51,7 +53,8 @@ function fork(id: string): Lane {
 }
 
 function reviewer(id: string): Lane {
-  const steps = [step("git", { command: "git diff -- draft.txt" }, "+second draft"), readNote];
+  const diff = bash("git diff -- draft.txt", "+second draft");
+  const steps = [{ ...diff, name: "git", mastersWay: diff }, readNote];
   return { id, kind: "reviewer", fields: { profile: "reviewer", contextMode: "isolated" }, steps, writes: {} };
 }
 
@@ -102,6 +105,5 @@ return await parallel(goals.map((goal) => () => agent(goal, { profile: "scout", 
   return [{ name: "dede_workflow", args: { script } }];
 }
 
-/** The same steps as the master's own calls. It has no tool called `git`. */
-export const byItself = ({ lanes }: Job) =>
-  lanes.flatMap(({ steps }) => steps.map(({ name, args }) => ({ name: name === "git" ? "bash" : name, args })));
+/** The same steps as the master's own calls. */
+export const byItself = ({ lanes }: Job) => lanes.flatMap(({ steps }) => steps.map((each) => each.mastersWay ?? each));

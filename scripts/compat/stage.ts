@@ -5,6 +5,7 @@ import { type FullReply, type ModelRequest, type Reply, startModel } from "../ha
 import { type Pi, startPi } from "../harness/pi.ts";
 import { repository } from "../harness/places.ts";
 import { createSandbox, type Sandbox } from "../harness/sandbox.ts";
+import { bounded } from "../harness/waiting.ts";
 import { answerOf, COMMITTED, goalOf, type Lane, UNCOMMITTED } from "./jobs.ts";
 import type { Case } from "./setup.ts";
 
@@ -13,6 +14,7 @@ export const PASSWORD = "marzipan";
 /** The person says no to a question that has this word, and yes to any other. */
 export const UNWELCOME = "unwelcome";
 const PROMPT = `The password is ${PASSWORD}. Go on.`;
+const ANSWER_SECONDS = 90;
 const FENCE = pathToFileURL(join(import.meta.dirname, "fence.js"));
 
 /** A real master with a case's packages, a scripted model, and a person who answers questions. */
@@ -99,7 +101,9 @@ export async function withStage<Result>(row: Case, lanes: Lane[], use: (stage: S
       const holds = (request: ModelRequest, text: string) => request.messages.some((each) => each.text.includes(text));
       const last = requests.get("master")?.at(-1);
       if (last && until.length === 0) return last;
-      return model.waitFor((each) => senderOf(each, lanes) === "master" && until.every((text) => holds(each, text)));
+      const isHeard = (each: ModelRequest) =>
+        senderOf(each, lanes) === "master" && until.every((text) => holds(each, text));
+      return bounded("The wait for an answer", ANSWER_SECONDS, model.waitFor(isHeard));
     };
     for (const { firstCall } of row.setups) if (firstCall) await say([firstCall]);
     return await use({ sandbox, pi, requests, questions, beforeAnswer, say });
