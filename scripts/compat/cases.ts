@@ -1,6 +1,6 @@
 import { bash, type Job, LONE_WORKER, ONE_OF_EACH, SIDE_BY_SIDE, WORKFLOW } from "./jobs.ts";
 import type { Case, Setup } from "./setup.ts";
-import { autoCommit, examples, gitCheckpoint, protectedPaths, toolRenderer } from "./setups/examples.ts";
+import { autoCommit, examples, gitCheckpoint, protectedPaths, ssh, toolRenderer } from "./setups/examples.ts";
 import * as kinds from "./setups/kinds.ts";
 import * as published from "./setups/published.ts";
 import { webSearch } from "./setups/web-search.ts";
@@ -28,6 +28,8 @@ const noNode: Setup = {
 
 export const CASES: Case[] = [
   ...[...Object.values(published), webSearch, ...examples, ...Object.values(kinds)].map(alone),
+  // A private copy is on this machine, where another machine's tools cannot reach it.
+  { name: ssh.name, setups: [ssh], jobs: inBoth(ONE_OF_EACH.filter(({ lanes }) => !lanes[0]?.fields.worktree)) },
   { name: "together", setups: TOGETHER, jobs: { process: ONE_OF_EACH } },
   // With the others, these lanes would run as processes too.
   { name: "together", setups: WITHOUT_COPIES, jobs: { "in-process": ONE_OF_EACH } },

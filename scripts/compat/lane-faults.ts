@@ -18,7 +18,7 @@ function repeats(earlier: ModelRequest, later: ModelRequest): boolean {
 }
 
 /** What the model and the disk saw of a lane, whatever pi-dede says of it. */
-export function* workFaults(lane: Lane, { requests, sandbox }: Stage, asked: ModelRequest, heard: ModelRequest) {
+export function* workFaults(lane: Lane, { requests, tree }: Stage, asked: ModelRequest, heard: ModelRequest) {
   const own = requests.get(lane.id) ?? [];
   const last = own.at(-1);
   if (!heard.messages.some(({ text }) => text.includes(answerOf(lane))))
@@ -30,7 +30,7 @@ export function* workFaults(lane: Lane, { requests, sandbox }: Stage, asked: Mod
     if (!result?.text.includes(gives) || (result.isError && !gives)) yield `${name} gave ${short(result?.text)}`;
   }
   for (const [path, text] of Object.entries(lane.writes)) {
-    const file = join(sandbox.project, path);
+    const file = join(tree, path);
     if (!existsSync(file) || readFileSync(file, "utf8") !== text) yield `${path} is not as it was written`;
   }
   if (lane.kind === "fork") {
@@ -38,12 +38,14 @@ export function* workFaults(lane: Lane, { requests, sandbox }: Stage, asked: Mod
   } else if (own.some(({ body }) => JSON.stringify(body).includes(PASSWORD))) yield "it was sent the master's text";
 }
 
-export function* resultFaults(lane: Lane, result: LaneResult | undefined, runtime: string) {
+export function* resultFaults(lane: Lane, result: LaneResult | undefined, runtime: string, isRemote: boolean) {
   if (!result) return;
   if (result.status !== "succeeded") yield `it ended as ${result.status}: ${result.errorMessage}`;
   if (result.runtime !== runtime) yield `it ran as ${result.runtime}, not as ${runtime}. ${result.notes.join(" ")}`;
   const changed = result.changes?.files.map(({ path }) => path) ?? [];
-  if (!isDeepStrictEqual(changed.toSorted(), Object.keys(lane.writes).toSorted()))
+  if (isRemote && lane.kind === "worker") {
+    if (!result.unmeasured?.includes(`${lane.id}.txt`)) yield "its writing on the other machine is not mentioned";
+  } else if (!isDeepStrictEqual(changed.toSorted(), Object.keys(lane.writes).toSorted()))
     yield `it is said to have changed [${changed}]`;
   const failing = result.commands?.find(({ command }) => command.endsWith(FAILING));
   if (failing && failing.outcome !== "exit 2") yield `its failing command is said to be "${failing.outcome}"`;

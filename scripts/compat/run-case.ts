@@ -35,6 +35,7 @@ const resultsIn = ({ pi }: Stage): LaneResult[] =>
 
 async function* jobFaults(row: Case, jobs: Job[], runtime: string, stage: Stage) {
   const isPane = runtime === "pane";
+  const isRemote = stage.tree !== stage.sandbox.project;
   const ranAs = row.setups.some(({ needsProcess }) => needsProcess) ? "process" : runtime;
   for (const job of jobs) {
     const before = stage.requests.get("master")?.length ?? 0;
@@ -44,7 +45,7 @@ async function* jobFaults(row: Case, jobs: Job[], runtime: string, stage: Stage)
     if (!isPane && later.length !== 1) yield `the master sent ${later.length} requests after its call`;
     for (const lane of job.lanes) {
       const result = isPane ? undefined : resultsIn(stage).find(({ id }) => id === lane.id);
-      for (const fault of [...workFaults(lane, stage, asked, heard), ...resultFaults(lane, result, ranAs)])
+      for (const fault of [...workFaults(lane, stage, asked, heard), ...resultFaults(lane, result, ranAs, isRemote)])
         yield `${lane.id}: ${fault}`;
     }
   }

@@ -17,6 +17,8 @@ export interface Setup {
   /** Its tools that the person grants to scouts. */
   grants?: string[];
   probes?: Probes;
+  /** Where its tools really work, if that is not the project. */
+  remoteTree?(sandbox: Sandbox): string;
   /** Throws if something of its own went wrong, once every lane has ended. */
   check?(stage: Stage): void;
   /** A child needs its own copy of a `context` hook, so an `in-process` lane must say that it ran as a process. */

@@ -21,6 +21,8 @@ const FENCE = pathToFileURL(join(import.meta.dirname, "fence.js"));
 export interface Stage {
   sandbox: Sandbox;
   pi: Pi;
+  /** Where a worker's files must end up. */
+  tree: string;
   /** By sender: `master`, a lane's id, or `other` for an extension's own. */
   requests: Map<string, ModelRequest[]>;
   /** The title of each dialog. */
@@ -106,7 +108,8 @@ export async function withStage<Result>(row: Case, lanes: Lane[], use: (stage: S
       return bounded("The wait for an answer", ANSWER_SECONDS, model.waitFor(isHeard));
     };
     for (const { firstCall } of row.setups) if (firstCall) await say([firstCall]);
-    return await use({ sandbox, pi, requests, questions, beforeAnswer, say });
+    const tree = row.setups.find((setup) => setup.remoteTree)?.remoteTree?.(sandbox) ?? sandbox.project;
+    return await use({ sandbox, pi, tree, requests, questions, beforeAnswer, say });
   } finally {
     await sandbox.remove();
     await model.close();

@@ -5,10 +5,11 @@
 // - file-trigger watches a fixed path outside the sandbox, and mac-system-theme scripts the desktop;
 // - with-deps needs an install inside Pi's own package.
 import { ok } from "node:assert/strict";
-import { chmodSync, readFileSync } from "node:fs";
+import { chmodSync, cpSync, readFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { piPackage } from "../../harness/places.ts";
-import { bash, step } from "../jobs.ts";
+import type { Sandbox } from "../../harness/sandbox.ts";
+import { bash, COMMITTED, step } from "../jobs.ts";
 import type { Setup } from "../setup.ts";
 
 const pathOf = (name: string) => join(piPackage().folder, "examples/extensions", name);
@@ -52,23 +53,20 @@ const providerPayload = example("provider-payload.ts", {
   },
 });
 
-/** The other machine is this one: `ssh` is a script that runs the command here, and logs it. */
-const ssh = example("ssh.ts", {
+const remoteTree = ({ root }: Sandbox) => join(root, "remote");
+
+/** The other machine is a second folder, and `ssh` is a script that runs the command here. */
+export const ssh = example("ssh.ts", {
   prepare(sandbox) {
-    const program = sandbox.write(
-      join(sandbox.home, "bin/ssh"),
-      '#!/bin/sh\nprintf "%s\\n" "$2" >>~/ssh.log\nexec sh -c "$2"\n',
-    );
+    const program = sandbox.write(join(sandbox.home, "bin/ssh"), '#!/bin/sh\nexec sh -c "$2"\n');
     chmodSync(program, 0o755);
     sandbox.env.PATH = dirname(program) + delimiter + sandbox.env.PATH;
+    cpSync(sandbox.project, remoteTree(sandbox), { recursive: true });
+    // Whatever looks on this machine then finds the wrong text.
+    for (const path of Object.keys(COMMITTED)) sandbox.write(path, "stale\n");
   },
-  args: ({ project }) => ["--ssh", `elsewhere:${project}`],
-  check({ sandbox }) {
-    const log = readFileSync(join(sandbox.home, "ssh.log"), "utf8");
-    // One word each from the scout's search, the fork's, the reviewer's diff and the worker's command.
-    for (const word of ["no such words", "head", "diff", "worker.copy"])
-      ok(log.includes(word), `a command with "${word}" ran on this machine`);
-  },
+  args: (sandbox) => ["--ssh", `elsewhere:${remoteTree(sandbox)}`],
+  remoteTree,
 });
 
 /** Those that add commands, tools, prompts or looks, and neither guard nor replace anything. */
@@ -90,7 +88,6 @@ export const examples: Setup[] = [
   spawnHook,
   toolOverride,
   providerPayload,
-  ssh,
   example("minimal-mode.ts"),
   example("plan-mode/index.ts", { needsProcess: true }),
   { name: "other-examples", packages: () => OTHERS.map((name) => pathOf(`${name}.ts`)) },
