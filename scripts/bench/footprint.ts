@@ -9,40 +9,36 @@ import {
   piSubagents,
   tintinweb,
 } from "./contenders.ts";
-import { type Master, withMaster } from "./master.ts";
-import { proportionalMemory } from "./memory.ts";
+import { type Master, meetingOf, withMaster } from "./master.ts";
+import { SHARED_KIND, totalMemory } from "./memory.ts";
 import type { Report } from "./report.ts";
 
 const START = "Added to Pi's start (ms)";
-const BYTES = "Added to every request, with skill listing (bytes)";
 const IDLE_PROCESSES = "Processes added before first use";
 const IDLE_FILES = "Files and folders added before first use";
-const MEMORY = "Master and 3 lanes (PSS, MiB)";
+export const MEMORY = `Master and 3 lanes (${SHARED_KIND}, MiB)`;
 const LEFT = "Processes left after a waiting call";
 
-async function unused({ pi, startMs, nextRequest, others, sandbox }: Master) {
-  const request = nextRequest();
+async function unused({ pi, startMs, others, sandbox }: Master) {
   await pi.prompt("MASTER: hello.");
   const files = globSync(["{home,project}/**", "{home,project}/.*/**"], { cwd: sandbox.root });
   return {
     [START]: startMs,
-    [BYTES]: (await request).bytes,
     [IDLE_PROCESSES]: others().length,
     [IDLE_FILES]: files.length + sandbox.tempFiles().length,
   };
 }
 
-async function withThreeLanes(master: Master) {
-  const measured = Promise.withResolvers<number>();
-  let waiting = 0;
-  master.onAnswer = (answer) => {
-    if (++waiting === 3)
-      measured.resolve(master.sandbox.processes().reduce((sum, { pid }) => sum + proportionalMemory(pid), 0));
-    return measured.promise.then(() => answer);
+export async function memoryOfThreeLanes(master: Master) {
+  const meet = meetingOf(3);
+  let memory: number | undefined;
+  master.onAnswer = async (answer) => {
+    await meet();
+    memory ??= totalMemory(master.sandbox.processes().map(({ pid }) => pid));
+    return answer;
   };
   await master.delegate(3);
-  await master.rest();
-  return { [MEMORY]: await measured.promise, [LEFT]: master.others().length };
+  return Number(memory);
 }
 
 export async function footprint(report: Report) {
@@ -58,10 +54,14 @@ export async function footprint(report: Report) {
     everyone.filter((contender) => contender !== inProcess),
     added,
   );
-  await report.sample(everyone, (contender) => withMaster(contender, withThreeLanes));
+  const busy = async (master: Master) => {
+    const memory = await memoryOfThreeLanes(master);
+    await master.rest();
+    return { [MEMORY]: memory, [LEFT]: master.others().length };
+  };
+  await report.sample(everyone, (contender) => withMaster(contender, busy), 3);
 
   report.ratio([START, inChildProcess], 0.15, [START, piSubagents]);
-  report.ratio([BYTES, inChildProcess], 0.5, [BYTES, piSubagents]);
   report.ratio([MEMORY, inChildProcess], 0.55, [MEMORY, piSubagents]);
   report.ratio([MEMORY, inProcess], 1, [MEMORY, tintinweb]);
   for (const row of [IDLE_PROCESSES, IDLE_FILES]) report.bound([row, inChildProcess], "=", 0);

@@ -1,12 +1,29 @@
-import { readFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { noProcVariables } from "../harness/process-table.ts";
 
-function mebibytes(pid: number, file: string, field: string) {
-  return (
-    Number(new RegExp(`^${field}:\\s+(\\d+) kB`, "m").exec(readFileSync(`/proc/${pid}/${file}`, "utf8"))?.[1]) / 1024
-  );
+const hasProc = existsSync("/proc/self/smaps_rollup") && !noProcVariables().PI_DEDE_NO_PROC;
+
+/** PSS shares out the pages that processes have in common. `ps` has only RSS, which counts them for each. */
+export const SHARED_KIND = hasProc ? "PSS" : "RSS";
+/** `ps` knows no peak. */
+export const PEAK = hasProc ? "master's peak (MiB)" : "master's RSS right after (MiB)";
+
+function fromProc(pid: number, file: string, field: string) {
+  const text = readFileSync(`/proc/${pid}/${file}`, "utf8");
+  return Number(new RegExp(`^${field}:\\s+(\\d+) kB`, "m").exec(text)?.[1]) / 1024;
 }
 
-/** A process's own memory, and its share of the pages that it has in common with others. */
-export const proportionalMemory = (pid: number) => mebibytes(pid, "smaps_rollup", "Pss");
+const fromPs = (pid: number) => Number(execFileSync("ps", ["-o", "rss=", "-p", `${pid}`], { encoding: "utf8" })) / 1024;
 
-export const peakMemory = (pid: number) => mebibytes(pid, "status", "VmHWM");
+function memoryIfAlive(pid: number) {
+  try {
+    return hasProc ? fromProc(pid, "smaps_rollup", "Pss") : fromPs(pid);
+  } catch {
+    return 0;
+  }
+}
+
+export const totalMemory = (pids: number[]) => pids.reduce((sum, pid) => sum + memoryIfAlive(pid), 0);
+
+export const peakMemory = (pid: number) => (hasProc ? fromProc(pid, "status", "VmHWM") : fromPs(pid));

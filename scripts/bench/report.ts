@@ -1,9 +1,11 @@
-import type { Contender } from "./contenders.ts";
-
 /** Values by the name of their measure, which ends with its unit. */
 export type Figures = Record<string, number>;
 
-type Cell = [measure: string, contender: Contender];
+interface Column {
+  name: string;
+}
+
+type Cell = [measure: string, column: Column];
 
 export function median(values: number[]) {
   const sorted = values.toSorted((a, b) => a - b);
@@ -11,27 +13,36 @@ export function median(values: number[]) {
   return ((sorted[Math.floor(middle)] ?? Number.NaN) + (sorted[Math.ceil(middle)] ?? Number.NaN)) / 2;
 }
 
-const format = (value: number) =>
+export const format = (value: number) =>
   value.toLocaleString("en", Math.abs(value) < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
 
 const table = ([head = [], ...rows]: string[][]) =>
   [head, head.map(() => "---"), ...rows].map((row) => `| ${row.join(" | ")} |`).join("\n");
 
+export const targetTable = (rows: string[][]) => table([["Measure", "Of", "Target", "Measured", "Verdict"], ...rows]);
+
 /** One section's samples and targets. */
 export class Report {
   readonly failures: string[] = [];
+  readonly targets: string[][] = [];
   readonly notes: string[] = [];
   readonly runs: number;
-  readonly #samples = new Map<string, Map<Contender, number[]>>();
-  readonly #targets: string[][] = [];
+  /** Sizes are then cut down, which shows that the cases work and no more. */
+  readonly isQuick: boolean;
+  readonly #samples = new Map<string, Map<Column, number[]>>();
 
-  constructor(runs: number) {
+  constructor(runs: number, isQuick: boolean) {
+    this.isQuick = isQuick;
     this.runs = runs;
   }
 
   /** Contenders take turns, and each run starts with a different one, so that drift favours nobody. */
-  async sample(contenders: Contender[], measure: (contender: Contender) => Promise<Figures>, runs = this.runs) {
-    for (let run = 0; run < runs; run++) {
+  async sample<Each extends Column>(
+    contenders: Each[],
+    measure: (each: Each) => Promise<Figures>,
+    maxRuns = this.runs,
+  ) {
+    for (let run = 0; run < Math.min(this.runs, maxRuns); run++) {
       const first = run % contenders.length;
       for (const contender of [...contenders.slice(first), ...contenders.slice(0, first)]) {
         try {
@@ -44,7 +55,7 @@ export class Report {
   }
 
   add([measure, contender]: Cell, value: number) {
-    const row = this.#samples.get(measure) ?? new Map<Contender, number[]>();
+    const row = this.#samples.get(measure) ?? new Map<Column, number[]>();
     this.#samples.set(measure, row.set(contender, [...(row.get(contender) ?? []), value]));
   }
 
@@ -52,16 +63,25 @@ export class Report {
     return median(this.#samples.get(measure)?.get(contender) ?? []);
   }
 
+  /** Adds a row of the medians of `measure` less `floor`, and gives its name. */
+  net(measure: string, columns: Column[], floor: number) {
+    const name = measure.replace(/ \(ms\)$/, ", less the requests (ms)");
+    for (const column of columns) this.add([name, column], this.value([measure, column]) - floor);
+    return name;
+  }
+
   /** `cell` must be at most `limit` times `base`. */
   ratio(cell: Cell, limit: number, base: Cell) {
-    const ratio = this.value(cell) / this.value(base);
+    // A base from which a floor was taken can be zero or less, and then says nothing.
+    const ratio = this.value(base) > 0 ? this.value(cell) / this.value(base) : Number.NaN;
     const against = base[1] === cell[1] ? base[0] : base[1].name;
     this.#target(cell, `≤ ${format(limit)}× ${against}`, ratio, "×", ratio <= limit);
   }
 
-  bound(cell: Cell, relation: "≤" | "=", limit: number) {
+  bound(cell: Cell, relation: "≤" | "=" | ">", limit: number) {
     const value = this.value(cell);
-    this.#target(cell, `${relation} ${format(limit)}`, value, "", relation === "=" ? value === limit : value <= limit);
+    const isMet = { "≤": value <= limit, "=": value === limit, ">": value > limit }[relation];
+    this.#target(cell, `${relation} ${format(limit)}`, value, "", isMet);
   }
 
   toString() {
@@ -74,7 +94,7 @@ export class Report {
     ]);
     return [
       table([["Measure", ...columns.map(({ name }) => name), "Samples"], ...figures]),
-      table([["Measure", "Of", "Target", "Measured", "Verdict"], ...this.#targets]),
+      ...(this.targets.length > 0 ? [targetTable(this.targets)] : []),
       ...this.notes,
       ...this.failures.map((failure) => `**Failed.** ${failure}`),
     ].join("\n\n");
@@ -84,6 +104,6 @@ export class Report {
     const outcome = Number.isNaN(value)
       ? ["", "**not measured**"]
       : [format(value) + unit, isMet ? "met" : "**missed**"];
-    this.#targets.push([measure, name, target, ...outcome]);
+    this.targets.push([measure, name, target, ...outcome]);
   }
 }

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { eventually } from "../harness/waiting.ts";
 import { inPane } from "./contenders.ts";
 import { answerTo, type Master } from "./master.ts";
-import { peakMemory } from "./memory.ts";
+import { PEAK, peakMemory } from "./memory.ts";
 
 const PANES = 8;
 
@@ -47,5 +47,5 @@ export async function restart(master: Master, records: number) {
   const peak = peakMemory(master.pi.pid);
   await master.pi.stop();
   await master.comeBack();
-  return { "all unread, until delivered (ms)": unreadMs, "all read (ms)": master.startMs, "master's peak (MiB)": peak };
+  return { "all unread, until delivered (ms)": unreadMs, "all read (ms)": master.startMs, [PEAK]: peak };
 }
