@@ -14,7 +14,7 @@ import {
 } from "./contenders.ts";
 import { MEMORY, memoryOfThreeLanes } from "./footprint.ts";
 import { type Master, NOTE_FILE, type Setup, withMaster } from "./master.ts";
-import type { Report } from "./report.ts";
+import type { Figures, Report } from "./report.ts";
 
 const FLOOR = "Three tool calls of its own, once warm (ms)";
 const METHOD =
@@ -35,16 +35,12 @@ export async function ownRequest({ say }: Master, streamMs = 0) {
 }
 
 /** One lane takes three requests, the child's two and the master's next. */
-async function floor(report: Report, setup: Setup) {
-  async function threeRequests(master: Master) {
-    for (let warmUp = 0; warmUp < 3; warmUp++) await ownRequest(master);
-    return { [FLOOR]: (await ownRequest(master, 2000)) + (await ownRequest(master)) + (await ownRequest(master)) };
-  }
-  await report.sample([barePi], () => withMaster(barePi, threeRequests, setup));
-  return report.value([FLOOR, barePi]);
+async function threeRequests(master: Master) {
+  for (let warmUp = 0; warmUp < 3; warmUp++) await ownRequest(master);
+  return { [FLOOR]: (await ownRequest(master, 2000)) + (await ownRequest(master)) + (await ownRequest(master)) };
 }
 
-/** Samples a session's first call and a later one, and gives the names of the two rows. */
+/** Samples a session's first call and a later one, and gives the names of the two rows. Bare Pi gives the floor. */
 async function twoCalls(
   report: Report,
   contenders: Contender[],
@@ -57,19 +53,20 @@ async function twoCalls(
     await rest();
     return { [first]: ms, [later]: (await delegate(lanes, { streamMs })).ms };
   }
-  await report.sample(contenders, (contender) => withMaster(contender, measure, setup));
+  await report.sample(contenders, (contender) =>
+    withMaster<Figures>(contender, contender === barePi ? threeRequests : measure, setup),
+  );
   return [first, later] as const;
 }
 
 export async function overhead(report: Report) {
-  const requestsMs = await floor(report, {});
   for (const each of CASES) {
     const isStreamed = each.streamMs > 0;
-    const rows = await twoCalls(report, isStreamed ? [...everyone, lateRuntime] : [example, ...ours], each, {});
+    const rows = await twoCalls(report, isStreamed ? [...everyone, lateRuntime, barePi] : [example, ...ours], each, {});
     for (const row of rows) {
       report.ratio([row, inChildProcess], each.shareOfExample, [row, example]);
       if (!isStreamed) continue;
-      const net = report.net(row, [tintinweb, inProcess], requestsMs);
+      const net = report.net(row, [tintinweb, inProcess], report.value([FLOOR, barePi]));
       report.ratio([net, inProcess], 0.5, [net, tintinweb]);
       report.ratio([row, lateRuntime], 1, [row, tintinweb]);
     }
@@ -87,8 +84,12 @@ export async function packages(report: Report) {
   // Pi compiles the packages on their first use.
   await withMaster(barePi, ownRequest, setup);
   await report.sample(everyone, (contender) => withMaster(contender, memory, setup), 3);
-  await floor(report, setup);
-  for (const row of await twoCalls(report, everyone, { label: "3 lanes", lanes: 3, streamMs: 3000 }, setup)) {
+  for (const row of await twoCalls(
+    report,
+    [...everyone, barePi],
+    { label: "3 lanes", lanes: 3, streamMs: 3000 },
+    setup,
+  )) {
     report.ratio([row, inChildProcess], 0.12, [row, example]);
     report.ratio([row, inProcess], 0.5, [row, tintinweb]);
   }

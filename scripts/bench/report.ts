@@ -66,14 +66,17 @@ export class Report {
   /** Adds a row of the medians of `measure` less `floor`, and gives its name. */
   net(measure: string, columns: Column[], floor: number) {
     const name = measure.replace(/ \(ms\)$/, ", less the requests (ms)");
-    for (const column of columns) this.add([name, column], this.value([measure, column]) - floor);
+    for (const column of columns) {
+      const rest = this.value([measure, column]) - floor;
+      // Only noise can put a figure under its floor, and that must not pass for a target met.
+      this.add([name, column], rest > 0 ? rest : Number.NaN);
+    }
     return name;
   }
 
   /** `cell` must be at most `limit` times `base`. */
   ratio(cell: Cell, limit: number, base: Cell) {
-    // A base from which a floor was taken can be zero or less, and then says nothing.
-    const ratio = this.value(base) > 0 ? this.value(cell) / this.value(base) : Number.NaN;
+    const ratio = this.value(cell) / this.value(base);
     const against = base[1] === cell[1] ? base[0] : base[1].name;
     this.#target(cell, `≤ ${format(limit)}× ${against}`, ratio, "×", ratio <= limit);
   }

@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { rmSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { makeScratchFolder } from "../harness/places.ts";
 import { NOTE_FILE } from "./master.ts";
 
@@ -45,6 +46,9 @@ export async function withRepository<Result>(
     run(["init", "--initial-branch=main", folder]);
     run(["-C", folder, "fast-import", "--quiet"], importScript({ ...NOTE_FILE, ...files }));
     git("reset", "--quiet", "--hard");
+    // Git rereads each file that is as new as the index, which is so only in the second of a checkout.
+    await sleep(1000);
+    git("update-index", "--refresh", "--force-write-index");
     return await use({ folder, git });
   } finally {
     process.off("exit", remove);

@@ -10,12 +10,12 @@ import {
 } from "./contenders.ts";
 import { answerTo, checkAnswered, isCustomMessage, type Master, withMaster } from "./master.ts";
 import { ownRequest } from "./overhead.ts";
-import { median, type Report } from "./report.ts";
+import type { Report } from "./report.ts";
 
 const OURS = [byDefault, inChildProcess];
 /** These start a Pi for each agent, so a large run takes them long and varies little. */
 const SLOW = [piSubagents, inChildProcess];
-const REQUEST = "One tool call of its own, once warm (ms)";
+const REQUEST = "The quickest of 20 tool calls of its own (ms)";
 
 async function byTool(master: Master, contender: Contender, agents: number) {
   if (OURS.includes(contender)) await master.pi.prompt("/dede workflow on");
@@ -37,10 +37,11 @@ async function byCommand({ pi, sandbox, newTasks }: Master, contender: Contender
   return performance.now() - startedAt;
 }
 
+/** The quickest, because a floor that is too high would favour whoever is ahead. */
 async function oneRequest(master: Master) {
   const times: number[] = [];
   while (times.length < 20) times.push(await ownRequest(master));
-  return { [REQUEST]: median(times.slice(-10)) };
+  return { [REQUEST]: Math.min(...times) };
 }
 
 const INTERFACES = [
@@ -68,6 +69,6 @@ export async function workflows(report: Report) {
   report.ratio([net, byDefault], 0.5, [net, tintinweb]);
   report.notes.push(
     "All agents are asked for at once, and each contender keeps its default limit on how many run together. Those that start a Pi for each agent have one run. Pi's example has no workflow tool.",
-    "The requests are two for each agent and the master's next, each at what a tool call and its request cost bare Pi.",
+    "The requests are two for each agent and the master's next, each at bare Pi's quickest.",
   );
 }
