@@ -10,7 +10,7 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import type { MasterLink } from "../child/link.ts";
 import { callableTools, writingTools } from "../contract/identity.ts";
-import { isGrant } from "../contract/profiles.ts";
+import { isFileWriter, isGrant } from "../contract/profiles.ts";
 import { lentTool, runnerWith } from "../host/agent-session.ts";
 import type { Master } from "../host/master.ts";
 import type { Launch } from "../plan/lane-plan.ts";
@@ -19,6 +19,7 @@ import { attempt, unlessAborted } from "../processes/timing.ts";
 import { oneLine, shellWord } from "../text/plain.ts";
 import type { ChildEvent, ToolCall } from "../turn/child.ts";
 import { describeToolCall } from "../turn/wording.ts";
+import { fileNamed, statsOf, versionOf } from "../work/files.ts";
 import type { Workplace } from "../work/workplace.ts";
 import type { Errand, Questions } from "./questions.ts";
 import { sendRequest } from "./requests.ts";
@@ -66,8 +67,10 @@ export class Lender implements MasterLink {
       return { refusal: `${call.name} has been taken from the master, so this child has lost it too.` };
     await ready;
     const event = this.#eventFor(call);
+    // Told that another tool is calling, a tool answers in its result, and not later in the master's conversation.
+    const caller = isGrant(event.toolName) && { parentToolCallId: `dede:${this.#borrower.id}` };
     const verdict = await this.#errand(call, signal, "tool_call", async (runner, errand) => {
-      const blocked = await runner.emitToolCall({ type: "tool_call", ...event } as ToolCallEvent);
+      const blocked = await runner.emitToolCall({ type: "tool_call", ...event, ...caller } as ToolCallEvent);
       // A guard may take silence for consent.
       if (errand.unanswered) return `A guard asked the user, and nobody answered: ${errand.unanswered}`;
       return blocked?.block ? blocked.reason || "A guard blocked it." : undefined;
@@ -97,10 +100,15 @@ export class Lender implements MasterLink {
     if (!tool) throw new Error(`The master no longer has ${call.name}.`);
     const placed = this.#borrower.workplace?.paths?.forMastersTool(call) ?? call.input;
     const input = call.name === "bash" ? { ...placed, command: this.#commandPrefix() + placed.command } : placed;
+    const file = isFileWriter(call.name) ? fileNamed(input.path, this.#master.cwd) : undefined;
+    const before = file && versionOf(statsOf(file));
     const result = await this.#errand(call, signal, undefined, (runner, errand) =>
       tool.execute(call.id, input, errand.signal, undefined, this.#toolContext(runner, call.id, errand.signal)),
     );
     if (!result) throw new Error(`${call.name} gave no result.`);
+    // A sandbox or another machine has files that no snapshot sees.
+    if (file && !result.isError && versionOf(statsOf(file)) === before)
+      this.#borrower.emit({ type: "wrote_elsewhere", path: `${call.input.path}` });
     return result;
   }
 

@@ -11,6 +11,8 @@ export type ChildEvent =
   | { type: "refused"; id: string; why: string }
   /** `outcome` is how a shell command ended, if its result says. */
   | { type: "tool_end"; id: string; failed: boolean; outcome?: string | undefined }
+  /** An extension's edit or write succeeded, and the file on this machine is as it was. */
+  | { type: "wrote_elsewhere"; path: string }
   /** Without a question, the wait for the person is over. */
   | { type: "asking"; question: string | undefined }
   | { type: "declined"; question: string }

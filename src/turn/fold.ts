@@ -25,6 +25,7 @@ export class Fold {
   readonly #startedAt = performance.now();
   /** A steered child can finish more than once in a turn. */
   readonly #answers: string[] = [];
+  readonly #elsewhere = new Set<string>();
   /** The child has been asked something since its last answer. */
   #owesAnswer = true;
   /** A report that came beside the latest tool calls. The last message may only point to it. */
@@ -88,6 +89,11 @@ export class Fold {
       case "tool_end":
         this.tools.end(event);
         break;
+      case "wrote_elsewhere": {
+        const paths = oneLine([...this.#elsewhere.add(event.path)].join(", "), 100);
+        facts.unmeasured = `${paths} and the commands' changes, as an extension's tools did not write on this machine`;
+        break;
+      }
       case "declined":
         facts.declinedDialogs = [...facts.declinedDialogs, oneLine(event.question)].slice(0, DIALOGS_KEPT);
     }

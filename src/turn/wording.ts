@@ -5,7 +5,9 @@ export function describeToolCall(name: string, args: Record<string, unknown>): s
   const named = [args.command, args.pattern, args.path, args.query, args.url].filter(
     (value) => typeof value === "string",
   );
-  return oneLine([name, ...named].join(" "), 300);
+  const said = named.join(" ");
+  // A reviewer's `git` takes a whole command, which begins with the same word.
+  return oneLine(name === "git" && said.startsWith("git ") ? said : `${name} ${said}`.trimEnd(), 300);
 }
 
 /** Providers wrap their sentence in JSON, as in `400 {"error":{"message":"..."}}`. */
