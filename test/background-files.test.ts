@@ -84,7 +84,9 @@ test("a ninth pane is refused, and a pid that is reused or cannot be identified 
   const [live, stranger] = [bystander(), bystander()];
   await comeBack(world, "quit", () => {
     for (let n = 0; n < 7; n++) addPane(folder, `dede_livepane0${n}`, stampOf(live.pid));
-    addPane(folder, "dede_unprobed00", { pid: stranger.pid, started: "" });
+    const unprobed = addPane(folder, "dede_unprobed00", { pid: stranger.pid, started: "" });
+    // A fresh file would prove that its launcher lives.
+    utimesSync(join(unprobed, "processes.json"), 0, 0);
     addPane(folder, "dede_reusedpid0", { pid: stranger.pid, started: "an-earlier-process" });
   });
   const ninth = () => world.delegate({ id: "ninth", goal: "one more" }, { runtime: "pane" });

@@ -71,7 +71,7 @@ test("a worker that is stopped with Esc is picked from the list after a restart,
   const world = await startWorld({ extensions: [], git: true, settings: { packages: [repository] } });
   await world.pi.stop();
   world.child = byGoal({ rename: [use("write", { path: "half.txt", content: "half\n" }), () => never] });
-  const { press, see, say } = await openTerminal(world.sandbox, 80, [], ["-c", "--thinking", "high"]);
+  const { press, see, stopsShowing, say } = await openTerminal(world.sandbox, 80, [], ["-c", "--thinking", "high"]);
   await see(/\[Extensions\]\n.*pi-dede/);
   const agents = [{ id: "renamer", profile: "worker", goal: "rename" }];
   world.masterReplies.push(use("dede_delegate", { objective: "Rename it", agents }));
@@ -87,6 +87,7 @@ test("a worker that is stopped with Esc is picked from the list after a restart,
   await press("Enter");
   await see(/read +its activity/, /undo +take its change back/);
   await press("Escape");
+  await stopsShowing("esc close");
 
   const [startFrom] = /dede_\w{10}/.exec(JSON.stringify(readdirSync(world.sandbox.agentDir, { recursive: true })));
   const goOn = { id: "renamer", startFrom, model: "resp/cheap", goal: "finish" };
