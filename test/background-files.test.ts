@@ -20,7 +20,7 @@ const goals = async () => (await delivered(world)).map(({ goal }) => goal);
 /** A pane with no turns, as the sample's, whose process is `stamp`. */
 function addPane(session: string, handle: string, stamp: object) {
   cpSync(join(SAMPLE, HANDLE, "pane.json"), join(session, handle, "pane.json"));
-  writeFileSync(join(session, handle, "processes.json"), JSON.stringify([stamp]));
+  writeFileSync(join(session, handle, "processes.json"), JSON.stringify([stamp, stamp]));
   return join(session, handle);
 }
 

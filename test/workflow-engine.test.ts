@@ -127,6 +127,7 @@ describe("a script", () => {
     expect(requests[2]).toEqual({
       label: "agent-1",
       continueFrom: "dede_0",
+      wantsJson: true,
       prompt: expect.stringMatching(/n must be/),
     });
     expect(state).toMatchObject({ failed: 1, agents: [{ usage: { output: 300 } }, { status: "failed" }] });
