@@ -92,6 +92,35 @@ describe("startFrom", () => {
   const run = (lanes: object | object[]) => get().delegate(lanes, { runtime: "in-process" });
   const answered = async (lane: object) => (await run({ contextMode: "isolated", ...lane })).results[0];
 
+  test("passes on the goals of children that were stopped before they began", async () => {
+    const world = get();
+    const held = gate();
+    world.child = byGoal({ holds: held.step });
+    const later = { runtime: "in-process", background: true };
+    let { handle } = await answered({ id: "begun", profile: "worker", goal: "begun" });
+    await world.delegate({ id: "holder", profile: "worker", contextMode: "isolated", goal: "holds" }, later);
+    await held.reached;
+    for (const id of ["unheard1", "unheard2"]) {
+      ({ handle } = (await world.delegate({ id, startFrom: handle, goal: id }, later)).results[0]);
+      await dede(world, `stop ${id}`);
+    }
+    await dede(world, "stop holder");
+    await run({ startFrom: handle, goal: "at last" });
+    expect(requestFor(world, "at last").lastUser).toMatch(/never begun:\nunheard1[\s\S]*never begun:\nunheard2/);
+  });
+
+  test("keeps the order of the tools in another runtime, for the cache", async () => {
+    const world = get();
+    const lane = { profile: "scout", contextMode: "isolated", model: "comp/main" };
+    const [{ handle }] = (await world.delegate({ ...lane, goal: "outside" }, { runtime: "process" })).results;
+    const worker = await world.delegate(
+      { startFrom: handle, profile: "worker", goal: "works" },
+      { runtime: "process" },
+    );
+    await run({ startFrom: worker.results[0].handle, goal: "inside" });
+    expectRepeated(requestFor(world, "works"), requestFor(world, "inside"));
+  });
+
   test("makes a worker of a scout, and several lanes can start from one child", async () => {
     const world = get();
     world.child = byGoal({

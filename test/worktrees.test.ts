@@ -1,5 +1,6 @@
-import { globSync, readdirSync, rmSync, utimesSync } from "node:fs";
+import { globSync, readdirSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { setTimeout as pause } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { tidyStorage } from "../src/storage/retention.ts";
 import { gate, use } from "./support/children.ts";
@@ -301,4 +302,27 @@ test("a crash while applying is taken back at the next start, and the copy is ke
   await until(() => !readdirSync(join(store, "copies")).length);
   await age();
   expect(await dede(world, "diff crashed")).toContain("no measured change");
+});
+
+test("a crash just after applying is reported as applied and can be undone, and the master waits for a change that lands", async () => {
+  const crash = CRASH.replace('from.endsWith("/new-1")', 'from.endsWith("copy.json.next")');
+  const env = { NODE_OPTIONS: `--import data:text/javascript,${encodeURIComponent(crash)}` };
+  const world = await startWorld({ git: true, files: { a: lines() }, child: playing, env });
+  const lane = worker("landed", [edit("a", 1, "child")], { worktree });
+  await expect(work(world, lane)).rejects.toThrow("SIGKILL");
+  await world.start({ args: ["-c"], env: {} });
+  expect((await resultFor(world, lane.goal)).landing).toEqual({ applied: true });
+  await undo(world, "landed");
+  expect(personOf(world).read("a")).toBe(lines());
+
+  // The master's own writing waits while a change is being applied, since it could write an old text back.
+  const writer = await hold(world, "held", [], ["Done."], { worktree });
+  const [store] = globSync(join(world.sandbox.agentDir, "dede/projects/*/work/*"));
+  const journal = join(store, "applying.json");
+  writeFileSync(journal, "");
+  const begun = world.pi.waitFor(({ type }) => type === "tool_execution_start");
+  const applied = begun.then(() => pause(200)).then(() => rmSync(journal));
+  expect((await world.call("bash", { command: `ls '${store}'` })).text).not.toContain("applying.json");
+  await applied;
+  await writer.finish();
 });

@@ -1,8 +1,15 @@
+import { existsSync } from "node:fs";
 import type { Delegation } from "../delegation/delegation.ts";
+import type { KnownChild } from "../delegation/known-child.ts";
 import { attempt } from "../processes/timing.ts";
 import { Deliveries } from "./deliveries.ts";
 import { Panes } from "./panes/panes.ts";
 import { Widget } from "./widget.ts";
+
+/** Its master was killed before it was given its task or its session, so nobody has heard of it. */
+function neverOpened({ isPane, isActive, saved, record }: KnownChild): boolean {
+  return isPane && !isActive && !saved.state.heading && record !== undefined && !existsSync(record.session.file);
+}
 
 /** What children that outlast a call need, from the start of a master's session to its end. */
 export class Background {
@@ -22,7 +29,10 @@ export class Background {
         .all()
         .flatMap((child) => (child.turn?.isInBackground || (child.isPane && child.isActive) ? child.row() : [])),
     );
-    for (const child of registry.all()) registry.follow(child);
+    for (const child of registry.all()) {
+      registry.follow(child);
+      if (neverOpened(child)) registry.forget(child);
+    }
     // Nobody has asked the master for anything yet.
     outbox.hush();
     const publish = (): void =>

@@ -2,8 +2,8 @@ import { createHash, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import writeFileAtomic from "write-file-atomic";
 import { applyJournal } from "../storage/paths.ts";
+import { writeWhole } from "../storage/whole-file.ts";
 import { counted } from "../text/plain.ts";
 import { isGarbled } from "./capture.ts";
 import { folderOf, statOf, statsUnder, visitAll } from "./paths.ts";
@@ -13,6 +13,9 @@ import { type Edit, type Entry, indexWith, isAbsent, isSubmodule, listEdits } fr
 
 export type Applied = { kind: "applied"; files: string[] } | { kind: "conflict"; files: string[]; why: string };
 
+/** A file that records a change: it is written beforehand, and gets its name if the change becomes final. */
+export type Receipt = { draft: string; file: string };
+
 /**
  * The journal. New files are first written to `stage`, inside the working tree and so on its file system, and old
  * ones are moved there. After that only renames are needed, in either direction, and those work on a full disk.
@@ -20,6 +23,7 @@ export type Applied = { kind: "applied"; files: string[] } | { kind: "conflict";
 interface Plan extends Pick<Repository, "top" | "prefix" | "hash"> {
   stage: string;
   edits: Edit[];
+  receipts: Receipt[];
 }
 
 const IN_THE_WAY = "a file was saved meanwhile, or one that git ignores is in the way";
@@ -101,10 +105,15 @@ async function swapBack(plan: Plan): Promise<string[]> {
   return left;
 }
 
-/** The rename is the moment after which nothing is taken back. */
-async function close(folder: string, { stage }: Plan): Promise<void> {
+function issue(receipts: Receipt[]): void {
+  for (const { draft, file } of receipts) if (statOf(draft)) fs.renameSync(draft, file);
+}
+
+/** A stage is renamed first, since one that was half removed would be misread. */
+async function close(folder: string, { stage, receipts }: Plan): Promise<void> {
   if (statOf(stage)) fs.renameSync(stage, `${stage}-done`);
-  await rm(`${stage}-done`, { recursive: true, force: true });
+  if (statOf(`${stage}-final`)) issue(receipts);
+  for (const spent of [`${stage}-done`, `${stage}-final`]) await rm(spent, { recursive: true, force: true });
   fs.rmSync(applyJournal(folder), { force: true });
 }
 
@@ -137,18 +146,26 @@ async function writeStage(session: Session, { stage, edits }: Plan, target: Stat
   fs.writeFileSync(join(stage, "ready"), "");
 }
 
+interface ApplyOptions {
+  isDisposable?(path: string): boolean;
+  receipts?: Receipt[];
+}
+
 /** Takes the session's working tree from one state to another, wholly or not at all. `folder` holds the journal. */
 export async function apply(
   session: Session,
   folder: string,
   [from, to]: [State, State],
-  isDisposable?: (path: string) => boolean,
+  { isDisposable, receipts = [] }: ApplyOptions = {},
 ): Promise<Applied> {
   const { top, prefix, hash } = session.repository;
   const all = (await listEdits(session, [from.tree, to.tree])).filter(
     (edit) => !isSubmodule(edit) && !isGarbled(edit.path),
   );
-  if (all.length === 0) return { kind: "applied", files: [] };
+  if (all.length === 0) {
+    issue(receipts);
+    return { kind: "applied", files: [] };
+  }
   // Deletions go first, to make room where a file and a folder change places.
   const edits = all.toSorted((one, other) => Number(isAbsent(other.new)) - Number(isAbsent(one.new)));
   const stat = statsUnder(top);
@@ -163,13 +180,14 @@ export async function apply(
   });
   if (obstacles.length > 0) return { kind: "conflict", files: obstacles, why: IN_THE_WAY };
 
-  const plan: Plan = { top, prefix, hash, edits, stage: join(top, `.dede-applying-${randomUUID()}`) };
-  await writeFileAtomic(applyJournal(folder), JSON.stringify(plan));
+  const plan: Plan = { top, prefix, hash, edits, receipts, stage: join(top, `.dede-applying-${randomUUID()}`) };
+  await writeWhole(applyJournal(folder), JSON.stringify(plan));
   let obstacle: string | undefined;
   try {
     await writeStage(session, plan, to);
     obstacle = await swap(plan);
-    if (!obstacle) await close(folder, plan);
+    // After this, nothing is taken back.
+    if (!obstacle) fs.renameSync(plan.stage, `${plan.stage}-final`);
   } finally {
     await recover(folder);
   }

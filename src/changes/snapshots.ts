@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import type { Span } from "../contract/result.ts";
 import { counted } from "../text/plain.ts";
-import { type Applied, apply, recover } from "./apply.ts";
+import { type Applied, apply, type Receipt, recover } from "./apply.ts";
 import { type Change, merge, ownName } from "./merge.ts";
 import { TreeReader } from "./reader.ts";
 import { checkNotIgnored, type Repository } from "./repository.ts";
@@ -102,7 +102,11 @@ export class Snapshots {
   }
 
   /** Merges changes into the person's tree, all or none, and gives snapshots of just what that did. */
-  async carryOver(session: Session, changes: Change[]): Promise<Applied & { before?: string; after?: string }> {
+  async carryOver(
+    session: Session,
+    changes: Change[],
+    receiptsFor?: (span: Span) => Receipt[],
+  ): Promise<Applied & { before?: string; after?: string }> {
     await recover(this.store.folder);
     const { tree, modes } = await this.reader.read();
     const now: State = { tree, modes, unseen: [] };
@@ -116,7 +120,9 @@ export class Snapshots {
     // Whatever can fail is done before the tree is written.
     await keepEdits(session, [now.tree, target.tree]);
     const snapshots = { before: await this.store.save(now), after: await this.store.save(target) };
-    const applied = await apply(session, this.store.folder, [now, target]);
+    const applied = await apply(session, this.store.folder, [now, target], {
+      receipts: receiptsFor?.(snapshots) ?? [],
+    });
     return applied.kind === "applied" ? { ...applied, ...snapshots } : applied;
   }
 

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import writeFileAtomic from "write-file-atomic";
+import { writeWhole } from "../storage/whole-file.ts";
 import { asFlags, type Git, QUIET_SETTINGS, runGit } from "./git.ts";
 import type { Repository } from "./repository.ts";
 
@@ -103,7 +103,7 @@ export class Store {
     const text = JSON.stringify({ tree, unseen, identities, modes });
     const id = createHash("sha1").update(text).digest("hex");
     const file = join(this.folder, "states", id);
-    if (!existsSync(file)) await writeFileAtomic(file, text, { fsync: false });
+    if (!existsSync(file)) await writeWhole(file, text, { fsync: false });
     return id;
   }
 

@@ -2,9 +2,10 @@ import { randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import writeFileAtomic from "write-file-atomic";
+import type { Span } from "../contract/result.ts";
 import { Lease } from "../processes/lease.ts";
-import { type Applied, apply, holds, recover, setMode } from "./apply.ts";
+import { writeWhole } from "../storage/whole-file.ts";
+import { type Applied, apply, holds, type Receipt, recover, setMode } from "./apply.ts";
 import { empty, startFrom } from "./checkout.ts";
 import { runGit } from "./git.ts";
 import { copyIgnored } from "./ignored.ts";
@@ -106,7 +107,7 @@ export class Worktree {
     });
   }
 
-  async land(): Promise<Applied & { before?: string; after?: string }> {
+  async land(receiptsFor?: (span: Span) => Receipt[]): Promise<Applied & { before?: string; after?: string }> {
     const [work, marked] = await this.#session(async (session) => {
       const work = await this.#work(session);
       return [work, await unresolved(session, work)] as const;
@@ -115,9 +116,11 @@ export class Worktree {
     // Once the person's tree is written only a rename is left, which works on a full disk.
     const next = `${this.#recordFile}.next`;
     await this.#save({ ...work.after, unseen: work.before.unseen }, false, next);
-    const landed = await this.#snapshots.store.session({}, (session) => this.#snapshots.carryOver(session, [work]));
-    if (landed.kind === "applied") renameSync(next, this.#recordFile);
-    return landed;
+    const receipts = (span: Span): Receipt[] => [
+      { draft: next, file: this.#recordFile },
+      ...(receiptsFor?.(span) ?? []),
+    ];
+    return this.#snapshots.store.session({}, (session) => this.#snapshots.carryOver(session, [work], receipts));
   }
 
   /** For work that has reached the person's tree through another copy. `snapshot` is an `after` from `measure`. */
@@ -160,7 +163,7 @@ export class Worktree {
 
   async #save(base: State, mayHaveMarkers: boolean, file = this.#recordFile): Promise<void> {
     const record: CopyRecord = { base: await this.#snapshots.store.save(base), mayHaveMarkers };
-    await writeFileAtomic(file, JSON.stringify(record));
+    await writeWhole(file, JSON.stringify(record));
   }
 
   async #work(session: Session): Promise<Work> {
@@ -184,7 +187,7 @@ export class Worktree {
     const { state, conflicts } = await merge(session, work, base);
     // A file that the person has stopped ignoring replaces its old copy.
     const isStranded = within(work.stranded);
-    const applied = await apply(session, this.#folder, [present, state], (path) => !isStranded(path));
+    const applied = await apply(session, this.#folder, [present, state], { isDisposable: (path) => !isStranded(path) });
     if (applied.kind === "conflict")
       throw new Error(`cannot update ${applied.files.join(", ")} in the copy: ${applied.why}`);
     return conflicts;

@@ -116,6 +116,8 @@ function guardTools(
 
 /** A fork's prompt is pinned, so it reads its role in the task until it compacts. */
 function giveRole({ pi, session }: Subject, { role, identity }: Brief): void {
+  // Pi keeps active tools in their places. Each runtime starts with others, and a new order would lose the cache.
+  session.setActiveToolsByName([]);
   session.setActiveToolsByName(callableTools(identity));
   pi.on("before_agent_start", ({ systemPromptOptions: options }) => {
     session.setActiveToolsByName(callableTools(identity));

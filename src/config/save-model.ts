@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
 import { applyEdits, findNodeAtLocation, modify, type Node, parse, parseTree, visit } from "jsonc-parser";
-import writeFileAtomic from "write-file-atomic";
+import { writeWholeSync } from "../storage/whole-file.ts";
 import { configText } from "./read-file.ts";
 
 /** The comma that goes with a property: the one after it, or for the last property the one before. */
@@ -41,5 +41,5 @@ export function saveModel(file: string, profile: string, model: string | undefin
   const changed = model ? withValue(text, path, model) : property && withoutProperty(text, property);
   if (!changed) return;
   mkdirSync(dirname(file), { recursive: true });
-  writeFileAtomic.sync(file, changed);
+  writeWholeSync(file, changed);
 }

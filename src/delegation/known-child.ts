@@ -2,6 +2,7 @@ import { existsSync, rmSync } from "node:fs";
 import type { ChildRow } from "../contract/child-row.ts";
 import { emptyReport, endedReport, laneResult } from "../contract/lane-result.ts";
 import type { LaneResult } from "../contract/result.ts";
+import type { Master } from "../host/master.ts";
 import type { EarlierChild } from "../plan/lane-plan.ts";
 import { livenessOf } from "../processes/liveness.js";
 import { type ChildRecord, readRecord, writeRecord } from "../storage/child-record.ts";
@@ -11,6 +12,9 @@ import { TurnJournal } from "../storage/journal/turn-journal.ts";
 import { PaneFolder } from "../storage/pane-folder.ts";
 import { unlandedMarker } from "../storage/paths.ts";
 import { unreadSentence } from "../turn/wording.ts";
+import { readAddendum } from "../work/addendum.ts";
+import { siteOf } from "../work/site.ts";
+import { turnFolder } from "../work/trail.ts";
 
 /** A turn that this master is running. */
 export interface RunningTurn {
@@ -113,7 +117,7 @@ export class KnownChild {
   }
 
   /** Gives a turn that nobody is left to finish its one completion. */
-  recordInterruption(agentDir: string): void {
+  recordInterruption(master: Master): void {
     const { open, heading } = this.saved.state;
     const [name] = this.unread;
     const letter = name === undefined ? undefined : this.folder.letter(name);
@@ -129,9 +133,11 @@ export class KnownChild {
         : emptyReport(lost.model, status);
       const report = endedReport(facts, status, cause + unreadSentence(this.unread.length));
       const keptIn = this.unlandedCopy;
-      if (keptIn) report.landing = { applied: false, keptIn: `${keptIn}/tree`, why: "its turn did not succeed" };
+      const hasLanded = lost.worktree && readAddendum(turnFolder(siteOf(master), journal.turnId)).length > 0;
+      if (hasLanded) report.landing = { applied: true };
+      else if (keptIn) report.landing = { applied: false, keptIn: `${keptIn}/tree`, why: "its turn did not succeed" };
       else if (report.lastCommand) report.unmeasured = "changes made by commands, because it was cut off";
-      journal.complete(lost, report, agentDir);
+      journal.complete(lost, report, master.agentDir);
     }
     this.verdict = undefined;
     for (const each of this.unread.splice(0)) this.folder.removeLetter(each);
@@ -184,12 +190,14 @@ export class KnownChild {
     const asks = live?.needsInput ? live.doing : this.liveness === "alive" ? question : undefined;
     const paneState = this.liveness === "alive" ? "idle" : "closed";
     const atRest = this.isPane ? paneState : (last?.status ?? "closed");
+    // A pane may have taken its first letter since the last look, and then there is no live turn to show yet.
+    const status = live?.status ?? (this.isBusy ? "queued" : atRest);
     const doing = asks ?? live?.doing;
     return {
       id: live?.id ?? this.id,
       handle: this.handle,
       runtime: (live ?? heading ?? this.record)?.runtime ?? "process",
-      state: this.liveness === "unknown" ? "unknown" : asks === undefined ? (live?.status ?? atRest) : "needs input",
+      state: this.liveness === "unknown" ? "unknown" : asks === undefined ? status : "needs input",
       isDoubtful: !live && Boolean(turns.at(-1)?.isDoubtful),
       ...(doing && { doing }),
       durationMs: (live ?? last)?.durationMs ?? 0,

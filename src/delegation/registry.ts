@@ -168,12 +168,12 @@ export class Registry {
 
   /** Reads what is new, and tells nobody. Never throws. */
   follow(child: KnownChild): void {
-    const { ended, agentDir } = this.#master;
+    const { ended } = this.#master;
     try {
       child.look();
       this.#catchUp(child);
       if (child.liveness === "dead" && child.isBusy && this.#outbox.isOwned) {
-        child.recordInterruption(agentDir);
+        child.recordInterruption(this.#master);
         this.#catchUp(child);
       }
       if (child.isPane && child.liveness === "alive" && !child.verdict && this.#outbox.isOwned)

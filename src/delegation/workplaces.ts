@@ -8,6 +8,7 @@ import type { LanePlan } from "../plan/lane-plan.ts";
 import { attempt } from "../processes/timing.ts";
 import type { ToolCall } from "../turn/child.ts";
 import type { CopyOptions, PrivateCopy } from "../work/private-copy.ts";
+import { afterApplying } from "../work/repair.ts";
 import { Sightings } from "../work/sightings.ts";
 import { siteOf } from "../work/site.ts";
 import { Trail } from "../work/trail.ts";
@@ -37,6 +38,7 @@ export class Workplaces {
       const { id, name } = call.toolCall;
       // The guards go first, since one may wait for the person while a child writes.
       const verdict = await inner?.(call, signal);
+      if (this.#mastersSightings && isWritingTool(name)) await afterApplying(siteOf(master));
       const reason = this.#mastersSightings?.refusal({ id, name, input: Object(call.args) });
       return reason && !verdict?.block ? { block: true, reason } : verdict;
     });
@@ -52,7 +54,7 @@ export class Workplaces {
     const { identity } = plan.launch;
     if (!writes(identity)) return undefined;
     this.#watchMaster();
-    if (copy) return (await copy).forTurn({ seed: child.record?.seed, withLease });
+    if (copy) return (await copy).forTurn({ seed: child.record?.seed, turnId, withLease });
     const { SharedTree } = await lazily(() => import("../work/shared-tree.ts"));
     const sightings = this.#sightings.get(child) ?? this.#firstSightings(plan);
     this.#sightings.set(child, sightings);

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Applied } from "../changes/apply.ts";
 import type { Snapshots } from "../changes/snapshots.ts";
 import type { Landing, Span } from "../contract/result.ts";
@@ -5,7 +6,7 @@ import type { Delegation } from "../delegation/delegation.ts";
 import type { KnownChild } from "../delegation/known-child.ts";
 import { attempt } from "../processes/timing.ts";
 import { counted } from "../text/plain.ts";
-import { readAddendum, writeAddendum } from "../work/addendum.ts";
+import { readAddendum } from "../work/addendum.ts";
 import { credit } from "../work/credit.ts";
 import { measureCutOffTurns, repairTree } from "../work/repair.ts";
 import { type Site, siteOf, snapshotsAt } from "../work/site.ts";
@@ -84,10 +85,13 @@ export class ChildChanges {
   async #land(folder: string): Promise<Landing> {
     const { id, isPane, saved } = this.#child;
     const copy = await this.#delegation.copyAt(folder);
-    const { landing, span } = await copy.land({ staysOpen: isPane, withLease: (work) => this.#withLease(work) });
+    const turnId = `${saved.state.turns.at(-1)?.turnId}`;
+    const { landing, span } = await copy.land({
+      turnId,
+      staysOpen: isPane,
+      withLease: (work) => this.#withLease(work),
+    });
     if (!span) throw new Error(`Nothing was changed: ${landing.why}. To have it resolve that: /dede send ${id} <text>`);
-    const turn = turnFolder(this.#site, `${saved.state.turns.at(-1)?.turnId}`);
-    attempt(() => writeAddendum(turn, [...readAddendum(turn), span]));
     return { ...landing, applied: span.before !== span.after };
   }
 
@@ -120,7 +124,8 @@ export class ChildChanges {
     const pieces = saved.state.turns.flatMap(({ turnId }) => {
       const { changes, landing } = saved.completionOf(turnId).report;
       const reported = landing?.applied === false ? [] : (changes?.spans ?? []);
-      const spans = [...reported, ...readAddendum(turnFolder(this.#site, turnId))];
+      const isNew = (span: Span): boolean => !reported.some((each) => isDeepStrictEqual(each, span));
+      const spans = [...reported, ...readAddendum(turnFolder(this.#site, turnId)).filter(isNew)];
       return spans.map((span, index) => ({ ...span, id: `${turnId}-${index}` }));
     });
     const isUndone = ({ id }: Piece): boolean => record?.undone?.includes(id) === true;

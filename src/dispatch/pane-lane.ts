@@ -10,7 +10,7 @@ import type { KnownChild } from "../delegation/known-child.ts";
 import { patienceMs, stopwatch } from "../delegation/pane-deadline.ts";
 import type { LanePlan } from "../plan/lane-plan.ts";
 
-import { type Dispatched, releasing } from "./recipient.ts";
+import { type Dispatched, NOT_OWED, owing } from "./recipient.ts";
 
 /** Stops the pane if the caller cancels. False if it is still busy after `ms`. */
 async function paneAnswer(child: KnownChild, caller: Caller, delegation: Delegation, ms: number): Promise<boolean> {
@@ -67,6 +67,6 @@ export function startPane(
     if (caller.kind === "script" && !wasOpen) await delegation.registry.stop(child, "");
     return result;
   }
-  const release = caller.kind === "delivery" ? () => [] : releasing(delegation, child, () => turnId);
-  return { view: () => (turnId === undefined && child.live()) || result, done: run(), release };
+  const owed = caller.kind === "delivery" ? NOT_OWED : owing(delegation, child, () => turnId);
+  return { view: () => (turnId === undefined && child.live()) || result, done: run(), ...owed };
 }

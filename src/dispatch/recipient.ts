@@ -10,33 +10,44 @@ export interface Dispatched {
   view(): LaneResult;
   /** The answer, or for a lane whose result is delivered later, its start. */
   done: Promise<LaneResult>;
+  /** The ids that prove its delivery, for the message that carries its result. */
+  receipts(): string[];
   /**
    * Call when the result has been passed on. Until then it counts as owed, and is delivered if the master is killed.
-   * `isStored` says that it is on the disk by now. Gives the ids that prove its delivery.
+   * `isStored` says that it is on the disk by now.
    */
-  release(isStored?: boolean): string[];
+  release(isStored?: boolean): void;
 }
+
+type Owed = Pick<Dispatched, "receipts" | "release">;
+
+export const NOT_OWED: Owed = { receipts: () => [], release: () => {} };
 
 const started = (result: LaneResult): Dispatched => ({
   view: () => result,
   done: Promise.resolve(result),
-  release: () => [],
+  ...NOT_OWED,
 });
 
-/** Keeps a child's results from being delivered until the returned function is called. */
-export function releasing(
+/** Keeps a child's results from being delivered until it is released. */
+export function owing(
   { registry, outbox, master }: Delegation,
   child: KnownChild,
   turnId: () => string | undefined,
-): Dispatched["release"] {
+): Owed {
   child.awaited++;
-  return (isStored = false) => {
-    const id = turnId();
-    // A session that is ending may never store the caller's result.
-    if (id !== undefined && (isStored || !master.ended.aborted)) registry.take(child, id);
-    child.awaited--;
-    registry.publish();
-    return id === undefined ? [] : [outbox.deliveryId(child.handle, id)];
+  return {
+    receipts() {
+      const id = turnId();
+      return id === undefined ? [] : [outbox.deliveryId(child.handle, id)];
+    },
+    release(isStored = false) {
+      const id = turnId();
+      // A session that is ending may never store the caller's result.
+      if (id !== undefined && (isStored || !master.ended.aborted)) registry.take(child, id);
+      child.awaited--;
+      registry.publish();
+    },
   };
 }
 
@@ -49,7 +60,7 @@ export function startLane(plan: LanePlan, caller: Caller, delegation: Delegation
   // A script's next agent is often like its last.
   if (caller.kind === "script" && !caller.signal?.aborted)
     delegation.spares.expect(caller.owner, [plan.launch, plan.launch]);
-  return { view: () => lane.view(), done: lane.done, release: releasing(delegation, child, () => lane.turnId) };
+  return { view: () => lane.view(), done: lane.done, ...owing(delegation, child, () => lane.turnId) };
 }
 
 export function steerLane({ steer, id, task }: Steering, { by }: Caller, { registry }: Delegation): Dispatched {

@@ -75,16 +75,14 @@ function newRole(identity: Identity, earlier: Identity | undefined, call: Call):
 }
 
 export function startFromTask(
-  start: { identity: Identity; earlier: Identity; last: LaneResult | undefined; hasBegun: boolean },
+  start: { identity: Identity; earlier: Identity; last: LaneResult | undefined; hasBegun: boolean; unheard: string[] },
   call: Call,
   lane: LaneRequest,
 ): string {
-  const { identity, earlier, last, hasBegun } = start;
+  const { identity, earlier, last, hasBegun, unheard } = start;
   const opening = hasBegun
     ? [`You are going on from the conversation above. ${howItEnded(last)}`, `Build on what is done, but ${RECHECK}`]
-    : [
-        identity.pin ? FORKED : "Here is your assignment.",
-        last && `It was first put like this, but never begun:\n${last.goal}`,
-      ];
-  return taskFrom([...opening, ...newRole(identity, hasBegun ? earlier : undefined, call)], call, lane);
+    : [identity.pin ? FORKED : "Here is your assignment."];
+  const missed = unheard.map((goal) => `It was first put like this, but never begun:\n${goal}`);
+  return taskFrom([...opening, ...missed, ...newRole(identity, hasBegun ? earlier : undefined, call)], call, lane);
 }

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { Static, TSchema } from "typebox";
 import { Check } from "typebox/value";
-import writeFileAtomic from "write-file-atomic";
+import { writeWholeSync } from "./whole-file.ts";
 
 /** Undefined when the file is missing, torn or of another shape. */
 export function readJsonFile<Schema extends TSchema>(file: string, schema: Schema): Static<Schema> | undefined {
@@ -14,5 +14,5 @@ export function readJsonFile<Schema extends TSchema>(file: string, schema: Schem
 }
 
 export function writeJsonFile(file: string, value: object, { fsync = true } = {}): void {
-  writeFileAtomic.sync(file, JSON.stringify(value), { mode: 0o600, fsync });
+  writeWholeSync(file, JSON.stringify(value), { mode: 0o600, fsync });
 }

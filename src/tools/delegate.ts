@@ -4,6 +4,8 @@ import { newId } from "../contract/ids.ts";
 import { isLive, type RunDetails } from "../contract/result.ts";
 import { dispatch } from "../dispatch/dispatch.ts";
 import type { Services } from "../dispatch/services.ts";
+import type { Master } from "../host/master.ts";
+import { attempt } from "../processes/timing.ts";
 import { presentRun, runDetails } from "../report/run-result.ts";
 import { Progress } from "./progress.ts";
 
@@ -11,6 +13,14 @@ interface Invocation {
   callId: string;
   signal: AbortSignal | undefined;
   onUpdate: AgentToolUpdateCallback<RunDetails> | undefined;
+}
+
+/** Pi stores a tool's result only when all the calls of that reply have ended, which can be much later. */
+async function resultsStored({ session }: Master): Promise<void> {
+  const { promise, resolve } = Promise.withResolvers<void>();
+  const unsubscribe = session.subscribe(({ type }) => type === "turn_end" && resolve());
+  await promise;
+  unsubscribe();
 }
 
 /** Throws only before a lane has started. After that, a failure is part of the result. */
@@ -47,7 +57,11 @@ export async function delegate(
     runId,
     durationMs: Date.now() - startedAt,
   });
-  const deliveryIds = lanes.flatMap((lane) => lane.release());
+  const deliveryIds = lanes.flatMap((lane) => lane.receipts());
+  attempt(async () => {
+    await resultsStored(services.master);
+    for (const lane of lanes) lane.release();
+  });
   return {
     content: [{ type: "text", text }],
     details: { ...details, ...(deliveryIds.length > 0 && { deliveryIds }) },

@@ -7,16 +7,20 @@ import type { Landing, Span, TurnReport } from "../contract/result.ts";
 import { attempt, unlessAborted } from "../processes/timing.ts";
 import { messageOf, oneLine } from "../text/plain.ts";
 import type { ToolCall } from "../turn/child.ts";
+import { draftAddendum } from "./addendum.ts";
 import { CopyNotes } from "./copy-notes.ts";
 import { CopyPaths } from "./copy-paths.ts";
 import { filesNamedBy, isEditing, isInside, pathFrom, statsOf } from "./files.ts";
 import { repairTree } from "./repair.ts";
 import { type Site, snapshotsAt } from "./site.ts";
+import { turnFolder } from "./trail.ts";
 import { changesOf, listPaths, type Opened, type Workplace } from "./workplace.ts";
 
 export interface CopyOptions {
   /** Runs `work` while holding the writer lease, or throws with the reason why it could not. */
   withLease<Result>(work: () => Promise<Result>): Promise<Result>;
+  /** The turn that is credited with what lands, even if a kill prevents its result. */
+  turnId?: string;
   /** A pane goes on running in its copy. */
   staysOpen?: boolean;
 }
@@ -99,7 +103,8 @@ export class PrivateCopy {
     const worktree = await this.#worktree();
     const { before, after, ...outcome } = await options.withLease(async () => {
       await repairTree(this.#site);
-      return worktree.land();
+      const { turnId } = options;
+      return worktree.land((span) => (turnId ? [draftAddendum(turnFolder(this.#site, turnId), span)] : []));
     });
     if (outcome.kind === "conflict")
       return { landing: this.#kept(`conflict in ${listPaths(this.#site, outcome.files, 140)}: ${outcome.why}`) };

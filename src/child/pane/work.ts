@@ -34,6 +34,7 @@ export class PaneWork {
       const { PrivateCopy } = await lazily(() => import("../../work/private-copy.ts"));
       workplace = new PrivateCopy(site, copy).forTurn({
         seed,
+        turnId,
         staysOpen: true,
         withLease: (work) => this.#lease.hold(this.#ticket, signal, work),
       });

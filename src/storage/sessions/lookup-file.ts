@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { ImageContent, Message } from "@earendil-works/pi-ai";
-import writeFileAtomic from "write-file-atomic";
 import { lookupFile, lookupFolder } from "../paths.ts";
+import { writeWhole } from "../whole-file.ts";
 
 function headingOf(message: Message): string {
   if (message.role === "toolResult") return `Result of ${message.toolName}`;
@@ -33,7 +33,7 @@ export async function writeLookupFile(sessionFolder: string, messages: readonly 
   };
   const sections = messages.filter(({ role }) => role !== "system").map((message) => render(message, placeImage));
   await mkdir(folder, { recursive: true, mode: 0o700 });
-  await writeFileAtomic(lookupFile(sessionFolder), `${sections.join("\n\n")}\n`, { mode: 0o600, fsync: false });
+  await writeWhole(lookupFile(sessionFolder), `${sections.join("\n\n")}\n`, { mode: 0o600, fsync: false });
   for (const [path, data] of images)
     await writeFile(path, data, { encoding: "base64", mode: 0o600, flag: "wx" }).catch((error) =>
       error.code === "EEXIST" ? undefined : rm(path, { force: true }),
