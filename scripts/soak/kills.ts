@@ -1,23 +1,16 @@
-import { existsSync, readFileSync, watch } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LaneResult } from "../../src/contract/result.ts";
 import type { Pi } from "../harness/pi.ts";
 import { bounded, eventually } from "../harness/waiting.ts";
+import { afterWrites } from "./after-writes.ts";
 import type { Findings } from "./findings.ts";
 import { type Random, seeded } from "./random.ts";
 import { checkReceipts, type Expected, hasAll } from "./receipts.ts";
 import { answerOf, delegateCall, goalOf, laneOf, REPLY_USAGE, readNote, type Stage, setStage } from "./stage.ts";
 
 const MAX_PANES = 4;
-
-/** The steps of a delivery are too close together for a timer, so this follows their writes. */
-function afterWrites(paths: string[], count: number, act: () => void) {
-  const watchers = paths.map((path) => watch(path, () => --count === 0 && act()));
-  return () => {
-    for (const watcher of watchers) watcher.close();
-  };
-}
 
 async function killSoon(pi: Pi, random: Random, paths: string[]) {
   const kill = () => pi.kill("SIGKILL");
@@ -48,7 +41,7 @@ function journalOf({ id, journal }: { id: string; journal: string }) {
   return { replies: input / REPLY_USAGE.input, isSaved: records.some(({ type }) => type === "completion") };
 }
 
-/** Part two: kills the master `kills` times around the completion of background and pane lanes. */
+/** Kills the master `kills` times around the completion of background and pane lanes. */
 export async function soakKills(seed: string, kills: number, findings: Findings) {
   const random = seeded(`${seed} kills`);
   const held = new Map<string, () => void>();
@@ -83,6 +76,7 @@ export async function soakKills(seed: string, kills: number, findings: Findings)
 
       const folders = lanes.map(({ journal }) => dirname(journal));
       const paths = [sessionFile, dirname(String(folders[0])), ...folders];
+      stage.noteProcesses();
       const killed = killSoon(pi, random, paths);
       await Promise.all([killed, ...lanes.map(({ id }, at) => sleep(at * random.below(80)).then(held.get(id)))]);
       findings.count("kills");
@@ -98,12 +92,10 @@ export async function soakKills(seed: string, kills: number, findings: Findings)
       }
 
       if (random.percent(25)) {
-        await killWhileReturning(stage, random, paths);
+        await stage.killWhileReturning(paths, 1 + random.below(10));
         findings.count("more kills while returning");
       }
-      pi = stage.startMaster("-c");
-      if ((await bounded("pi -c", 60, pi.state())).sessionFile !== sessionFile)
-        throw new Error("pi -c opened another session");
+      pi = await stage.returnTo(sessionFile);
       await eventually(30, async () => hasAll(await pi.entries(), expected));
       checkReceipts(await pi.entries(), expected, findings);
     }
@@ -111,25 +103,11 @@ export async function soakKills(seed: string, kills: number, findings: Findings)
     findings.place = "after the last kill";
     for (const handle of panes) await bounded("Closing a pane", 30, pi.prompt(`/dede stop ${handle}`));
     await bounded("Quitting", 30, pi.stop());
-    pi = stage.startMaster("-c");
-    checkReceipts(await bounded("pi -c", 60, pi.entries()), expected, findings);
+    pi = await stage.returnTo(sessionFile);
+    checkReceipts(await pi.entries(), expected, findings);
     await bounded("Quitting", 30, pi.stop());
     await stage.checkNothingLeft(findings);
   } finally {
     await stage.close();
   }
-}
-
-/** A master that returns delivers while it starts. */
-async function killWhileReturning(stage: Stage, random: Random, paths: string[]) {
-  const pi = stage.startMaster("-c");
-  const unwatch = afterWrites(paths, 1 + random.below(10), () => pi.kill("SIGKILL"));
-  await bounded(
-    "pi -c",
-    60,
-    pi.state().catch(() => {}),
-  );
-  pi.kill("SIGKILL");
-  await pi.exited;
-  unwatch();
 }

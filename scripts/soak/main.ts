@@ -1,21 +1,26 @@
-// Puts one real master through faults: npm run soak -- [--seed S] [--lanes N] [--kills N]. Linux only.
+// Puts real masters through faults: npm run soak -- [--seed S] [--lanes N] [--kills N] [--restarts N] [--writers N]
 import { randomInt } from "node:crypto";
 import { parseArgs } from "node:util";
 import { soak } from "./soak.ts";
+
+const PARTS = ["lanes", "kills", "restarts", "writers"] as const;
 
 const { values } = parseArgs({
   options: {
     seed: { type: "string", default: String(randomInt(1e6)) },
     lanes: { type: "string", default: "300" },
     kills: { type: "string", default: "100" },
+    restarts: { type: "string", default: "25" },
+    writers: { type: "string", default: "25" },
   },
 });
-if (![values.lanes, values.kills].every((size) => /^\d+$/.test(size))) {
-  console.error("Usage: npm run soak -- [--seed S] [--lanes N] [--kills N]. A size of 0 leaves that part out.");
+if (!PARTS.every((part) => /^\d+$/.test(values[part]))) {
+  const sizes = PARTS.map((part) => `[--${part} N]`).join(" ");
+  console.error(`Usage: npm run soak -- [--seed S] ${sizes}. A size of 0 leaves that part out.`);
   process.exit(2);
 }
 
-for (const part of ["lanes", "kills"] as const) {
+for (const part of PARTS) {
   const size = Number(values[part]);
   if (size === 0) continue;
   console.log(`--seed ${values.seed} --${part} ${size}`);

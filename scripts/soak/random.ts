@@ -7,6 +7,7 @@ export function seeded(seed: string) {
   return {
     below,
     percent: (chance: number) => below(100) < chance,
+    among: <Item>(items: Item[]): Item | undefined => items[below(items.length || 1)],
     weighted<Choice extends string>(weights: Record<Choice, number>) {
       const tickets = Object.entries<number>(weights).flatMap(([choice, weight]) => Array<string>(weight).fill(choice));
       return tickets[below(tickets.length)] as Choice;

@@ -1,5 +1,5 @@
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
-import type { RunDetails } from "../../src/contract/result.ts";
+import { isLive, type LaneResult, type RunDetails } from "../../src/contract/result.ts";
 import { costOf } from "../harness/catalogue.ts";
 import type { Findings } from "./findings.ts";
 import { answerOf, REPLY_USAGE } from "./stage.ts";
@@ -17,6 +17,15 @@ export function deliveriesIn(entries: SessionEntry[]) {
     const { results, deliveryIds = [] } = entry.details as RunDetails;
     return results.map((result, at) => ({ ...result, deliveryId: deliveryIds[at] }));
   });
+}
+
+/** The results of ended turns, whether a call returned them or they were delivered. */
+export function resultsIn(entries: SessionEntry[]): LaneResult[] {
+  const returned = entries.flatMap((entry) => {
+    if (entry.type !== "message" || entry.message.role !== "toolResult") return [];
+    return (entry.message.details as RunDetails | undefined)?.results ?? [];
+  });
+  return [...returned, ...deliveriesIn(entries)].filter((result) => !isLive(result));
 }
 
 export function hasAll(entries: SessionEntry[], expected: Map<string, Expected>) {

@@ -1,8 +1,10 @@
 import { Findings } from "./findings.ts";
 import { soakKills } from "./kills.ts";
-import { soakLanes } from "./lanes.ts";
+import { soakLanes } from "./lanes/lanes.ts";
+import { soakRestarts } from "./restarts/restarts.ts";
+import { soakWriters } from "./writers/writers.ts";
 
-const PARTS = { lanes: soakLanes, kills: soakKills };
+const PARTS = { lanes: soakLanes, kills: soakKills, restarts: soakRestarts, writers: soakWriters };
 
 /** Runs one part. Whatever stops it early is one more fault. */
 export async function soak(part: keyof typeof PARTS, size: number, seed: string) {

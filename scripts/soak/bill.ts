@@ -1,14 +1,14 @@
+import { splitModel } from "../../src/contract/identity.ts";
 import type { LaneResult } from "../../src/contract/result.ts";
 import { costOf } from "../harness/catalogue.ts";
 import type { ScriptedModel } from "../harness/model.ts";
 import type { Pi } from "../harness/pi.ts";
-import type { Lane } from "./children.ts";
+import type { Tally } from "./fates.ts";
 import type { Findings } from "./findings.ts";
-import { STATUS_OF } from "./rounds.ts";
-import { answerOf, REPLY_USAGE } from "./stage.ts";
+import { REPLY_USAGE } from "./stage.ts";
 
-/** Checks each lane's result against what its model did, and Pi's total against the model's bill. */
-export class Outcomes {
+/** Checks each lane's usage against what its model sent, and Pi's total against the model's bill. */
+export class Bill {
   readonly #findings: Findings;
   /** What the model billed and no child can have reported. */
   readonly #unreported = { tokens: 0, cost: 0 };
@@ -17,30 +17,16 @@ export class Outcomes {
     this.#findings = findings;
   }
 
-  checkLane(lane: Lane, result: LaneResult | undefined, wasInterrupted: boolean) {
-    const findings = this.#findings;
-    const name = `${lane.id} (${lane.runtime}, ${lane.kind}, ${lane.fate})`;
-    if (!result) return findings.check(wasInterrupted && lane.requests === 0, `${name} has no result`);
-    const { status, errorMessage, finalText, contextMode, usage } = result;
-    const wasCancelled = wasInterrupted && status === "cancelled";
-    for (const each of ["lanes", lane.runtime, lane.kind, wasCancelled ? status : lane.fate]) findings.count(each);
-    if (lane.writes) findings.count("writers");
-    findings.check(wasCancelled || status === STATUS_OF[lane.fate], `${name} is ${status}: ${errorMessage}`);
-    findings.check(wasCancelled || lane.requests > 1, `${name} never met its fate: ${errorMessage}`);
-    findings.check(status !== "succeeded" || finalText === answerOf(lane.id), `${name} answered: ${finalText}`);
-    findings.check(status !== "succeeded" || result.continuationHandle, `${name} cannot be continued`);
-    findings.check(status !== "timed_out" || result.resumeHandle, `${name} cannot be resumed`);
-    findings.check(lane.handle || contextMode === lane.kind, `${name} ran as ${contextMode}`);
-
+  checkLane(lane: Tally, { usage }: LaneResult, wasCancelled: boolean) {
     // A killed child has reported every whole reply, and nothing of the one under way.
     // A cancelled one may have read none of its last reply, or only the start, which gives the input.
     const sent = { input: lane.replies + Number(lane.diedMidReply ?? 0), output: lane.replies };
     const least = wasCancelled ? lane.repliesRead : lane.replies;
     const most = wasCancelled ? sent.input : lane.replies;
     const [input, output] = [usage.input / REPLY_USAGE.input, usage.output / REPLY_USAGE.output];
-    findings.check(
+    this.#findings.check(
       least <= output && output <= Math.min(input, sent.output) && input <= most,
-      `${name} reported the input of ${input} replies and the output of ${output}, after ${lane.replies} whole ones`,
+      `${lane.id} (${lane.fate}) reported the input of ${input} replies and the output of ${output}, after ${lane.replies} whole ones`,
     );
     const lost = {
       ...REPLY_USAGE,
@@ -48,7 +34,7 @@ export class Outcomes {
       output: (sent.output - output) * REPLY_USAGE.output,
     };
     this.#unreported.tokens += lost.input + lost.output;
-    this.#unreported.cost += costOf(lane.model, lost);
+    this.#unreported.cost += costOf(splitModel(lane.model).id, lost);
   }
 
   async checkTotal(pi: Pi, { billed }: ScriptedModel) {

@@ -1,23 +1,24 @@
-import { bounded } from "../harness/waiting.ts";
+import { bounded } from "../../harness/waiting.ts";
+import { Bill } from "../bill.ts";
+import type { Findings } from "../findings.ts";
+import { seeded } from "../random.ts";
+import { setStage } from "../stage.ts";
 import { checkFlat, checkNoClaims, readMaster } from "./at-rest.ts";
 import { Children } from "./children.ts";
-import type { Findings } from "./findings.ts";
-import { Outcomes } from "./outcomes.ts";
+import { checkOutcome } from "./outcomes.ts";
 import { play } from "./play.ts";
-import { seeded } from "./random.ts";
 import { type Offer, planRound } from "./rounds.ts";
-import { setStage } from "./stage.ts";
 
 /** Other rounds follow at once, while the last one's children are still closing down. */
 const ROUNDS_BETWEEN_RESTS = 4;
 
-/** Part one: at least `lanes` lanes of every kind, in one master. */
+/** At least `lanes` lanes of every kind, in one master. */
 export async function soakLanes(seed: string, lanes: number, findings: Findings) {
   let children: Children;
   const stage = await setStage((request) => children.reply(request));
   try {
     const pi = stage.startMaster();
-    const outcomes = new Outcomes(findings);
+    const bill = new Bill(findings);
     const readings = [];
     const handles = new Set<string>();
     let offers: Offer[] = [];
@@ -29,30 +30,29 @@ export async function soakLanes(seed: string, lanes: number, findings: Findings)
       findings.place = `round ${number} (${round.ending})`;
       findings.count(`rounds: ${round.ending}`);
       if (round.streamMs > 0) findings.count("rounds streamed");
-      children = new Children(round.calls.flat(), findings, pi.pid);
+      children = new Children(round.calls.flat(), findings, stage.register);
       const results = await play(round, stage, pi);
 
       offers = [];
       for (const lane of children.lanes.values()) {
         const result = results.find(({ id }) => id === lane.id);
-        outcomes.checkLane(lane, result, round.ending !== "runs out");
+        checkOutcome(lane, result, round.ending !== "runs out", bill, findings);
         const handle = result?.continuationHandle ?? result?.resumeHandle;
         if (!handle) continue;
         handles.add(handle);
         if (round.ending !== "reload")
           offers.push({ ...lane, handle, field: result?.resumeHandle ? "resume" : "continueFrom" });
       }
-      await outcomes.checkTotal(pi, stage.model);
+      await bill.checkTotal(pi, stage.model);
       if (number % ROUNDS_BETWEEN_RESTS !== 0 && !isDone()) continue;
 
       await bounded("A refusal", 60, checkNoClaims(stage, pi, [...handles], findings));
       handles.clear();
       for (const { handle } of offers) handles.add(handle);
-      await stage.checkNothingLeft(findings, pi);
+      await stage.checkNothingLeft(findings, { master: pi });
       readings.push(await readMaster(pi));
     }
-    const [first, last] = [readings[0], readings.at(-1)];
-    if (first && last) checkFlat(first, last, findings);
+    checkFlat(readings, findings);
     await bounded("Quitting", 30, pi.stop());
     findings.check(pi.stderr === "", `the master wrote: ${pi.stderr}`);
     await stage.checkNothingLeft(findings);

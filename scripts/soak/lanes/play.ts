@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { LaneResult } from "../../src/contract/result.ts";
-import type { Pi, PiEvent } from "../harness/pi.ts";
-import { bounded, eventually } from "../harness/waiting.ts";
-import { deliveriesIn } from "./receipts.ts";
+import type { LaneResult } from "../../../src/contract/result.ts";
+import type { Pi, PiEvent } from "../../harness/pi.ts";
+import { bounded, eventually } from "../../harness/waiting.ts";
+import { deliveriesIn } from "../receipts.ts";
+import { never, type Stage } from "../stage.ts";
 import { callsOf, type Round } from "./rounds.ts";
-import { never, type Stage } from "./stage.ts";
 
 /** Under the shortest deadline, so that a stalled lane cannot pass by timing out. */
 const STOP_SECONDS = 20;

@@ -1,7 +1,7 @@
-import { readdirSync, statSync } from "node:fs";
-import type { Pi } from "../harness/pi.ts";
-import type { Findings } from "./findings.ts";
-import { delegateCall, type Stage } from "./stage.ts";
+import { statSync } from "node:fs";
+import type { Pi } from "../../harness/pi.ts";
+import type { Findings } from "../findings.ts";
+import { delegateCall, type Stage } from "../stage.ts";
 
 const MIB = 2 ** 20;
 /** Idle connections come and go. */
@@ -34,16 +34,16 @@ export async function checkNoClaims(stage: Stage, pi: Pi, handles: string[], fin
 export async function readMaster(pi: Pi): Promise<Reading> {
   // Pi holds on to what a reload replaced until its next turn.
   await pi.prompt("MASTER: rest.");
-  await pi.prompt("/soak-memory");
-  return {
-    heap: Number(pi.notices.at(-1)),
-    session: statSync(String((await pi.state()).sessionFile)).size,
-    descriptors: readdirSync(`/proc/${pi.pid}/fd`).length,
-  };
+  await pi.prompt("/soak-measure");
+  return { ...JSON.parse(String(pi.notices.at(-1))), session: statSync(String((await pi.state()).sessionFile)).size };
 }
 
-export function checkFlat(first: Reading, last: Reading, findings: Findings) {
-  const grownMib = (last.heap - first.heap) / MIB;
+export function checkFlat(readings: Reading[], findings: Findings) {
+  const [first, last] = [readings[0], readings.at(-1)];
+  if (!first || !last) return;
+  // One reading can be many MiB above its neighbours, whereas a leak raises them all.
+  const latest = readings.slice(-Math.ceil(readings.length / 6));
+  const grownMib = (Math.min(...latest.map(({ heap }) => heap)) - first.heap) / MIB;
   const allowedMib = SPARE_MIB + (HEAP_PER_SESSION_BYTE * (last.session - first.session)) / MIB;
   findings.check(grownMib <= allowedMib, `the heap grew by ${grownMib.toFixed(1)} MiB, over ${allowedMib.toFixed(1)}`);
   findings.check(

@@ -1,30 +1,19 @@
-import type { Random } from "./random.ts";
-import { delegateCall, goalOf } from "./stage.ts";
-
-/** What becomes of a lane after its first tool call, and the status that it must then have. */
-export const STATUS_OF = {
-  answers: "succeeded",
-  retries: "succeeded",
-  refused: "failed",
-  "cut off": "failed",
-  "killed waiting": "failed",
-  "killed mid-reply": "failed",
-  stalls: "timed_out",
-} as const;
-export type Fate = keyof typeof STATUS_OF;
+import type { Fate } from "../fates.ts";
+import type { Random } from "../random.ts";
+import { markOf } from "../register.ts";
+import { delegateCall, goalOf } from "../stage.ts";
 
 /** What stays the same for a child's whole life. */
 export interface Traits {
   runtime: string;
   writes: boolean;
-  model: "huge" | "cheap";
+  model: string;
 }
 
 export interface LanePlan extends Traits {
   id: string;
   fate: Fate;
   kind: "isolated" | "fork" | "continueFrom" | "resume";
-  /** How long its model thinks, so that lanes overlap in many ways. */
   thinkMs: number;
   handle?: string;
 }
@@ -49,9 +38,6 @@ interface Room {
   stalls: number;
 }
 
-/** Marks the one process that a lane's fate may kill. */
-export const markOf = (id: string) => ({ SOAK_LANE: `${process.pid}-${id}` });
-
 function planLane(random: Random, id: string, { runtime, mayWrite, stalls }: Room, offer?: Offer): LanePlan {
   const kind = offer?.field ?? random.weighted({ isolated: 2, fork: 1 });
   const kills = runtime === "process" && !offer ? 10 : 0;
@@ -62,7 +48,7 @@ function planLane(random: Random, id: string, { runtime, mayWrite, stalls }: Roo
     runtime,
     fate: random.weighted({ ...fates, "killed waiting": kills, "killed mid-reply": kills }),
     writes: offer?.writes ?? (mayWrite && random.percent(35)),
-    model: offer?.model ?? (kind === "isolated" && random.percent(40) ? "cheap" : "huge"),
+    model: offer?.model ?? (kind === "isolated" && random.percent(40) ? "anth/cheap" : "anth/huge"),
     thinkMs: random.below(200),
     ...(offer && { handle: offer.handle }),
   };
@@ -99,8 +85,8 @@ export function planRound(random: Random, number: number, offers: Offer[]): Roun
 function fieldsOf({ id, kind, handle, writes, model, fate }: LanePlan) {
   const turn = { id, goal: goalOf(id), ...(fate === "stalls" && { timeoutSeconds: 30 }) };
   if (handle) return { ...turn, [kind]: handle };
-  const env = fate.startsWith("killed") ? { env: markOf(id) } : {};
-  return { profile: writes ? "worker" : "scout", contextMode: kind, model: `anth/${model}`, ...env, ...turn };
+  const env = fate.startsWith("killed") ? markOf(id) : {};
+  return { profile: writes ? "worker" : "scout", contextMode: kind, model, ...env, ...turn };
 }
 
 export const callsOf = ({ calls, ending }: Round) =>
