@@ -8,11 +8,6 @@ export interface LiveProcess {
   command: string;
 }
 
-/** The live processes that started with one of these `NAME=value` entries, and their descendants. */
-export function processesWith(marks: string[]): LiveProcess[] {
-  return new ProcessFamily(marks).live();
-}
-
 /**
  * The processes that carry one of the marks, were adopted or were seen here before, and their descendants.
  * A mark outlasts the parent and the process group, but on macOS a new title such as Pi's can hide it.

@@ -8,7 +8,8 @@ import { Widget } from "./widget.ts";
 
 /** Its master was killed before it was given its task or its session, so nobody has heard of it. */
 function neverOpened({ isPane, isActive, saved, record }: KnownChild): boolean {
-  return isPane && !isActive && !saved.state.heading && record !== undefined && !existsSync(record.session.file);
+  if (!isPane || isActive || saved.state.heading || !record) return false;
+  return record.address === undefined && !existsSync(record.session.file);
 }
 
 /** What children that outlast a call need, from the start of a master's session to its end. */

@@ -12,7 +12,8 @@ import { chooseLaunch } from "./choose-runtime.ts";
 import { chooseTools } from "./choose-tools.ts";
 import { headingOf, turnSeconds } from "./heading.ts";
 import type { EarlierChild, Fault, LanePlan, Planning, Steering } from "./lane-plan.ts";
-import { laterTask } from "./task.ts";
+import { laterTask, type Past, startFromTask } from "./task.ts";
+import { pastOf } from "./unheard.ts";
 
 const ignore: Fault = () => undefined;
 
@@ -70,8 +71,9 @@ export function planLaterTurn(
     return fault(
       `${handle} ${offer.field === "resume" ? "timed out" : "finished"}, so it goes in ${offer.field}, not ${field}.`,
     );
+  let past: Past;
   try {
-    readSession(record.session);
+    past = pastOf(earlier, readSession(record.session), planning);
   } catch (error) {
     return fault(`${handle} cannot go on: ${messageOf(error)}.`);
   }
@@ -92,5 +94,8 @@ export function planLaterTurn(
     );
   const continuationIndex = earlier.continuationIndex + (lane.resume ? 0 : 1);
   const heading = { ...headingOf(lane, launch, timeoutSeconds, notes), continuationIndex };
-  return { origin: { kind: "later turn", of: earlier }, launch, task, heading };
+  // A pane can be continued even if it was stopped before it had read its task.
+  const hasMissedTask = state === "pane" && past.unheard.length > 0;
+  const whole = hasMissedTask ? startFromTask(identity, past, { ...call, runtime }, lane) : task;
+  return { origin: { kind: "later turn", of: earlier }, launch, task: whole, heading };
 }

@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
-import { contentText } from "@earendil-works/pi-ai";
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import { configured, findProfile, type Profile } from "../config/profile.ts";
 import type { Call, LaneRequest } from "../contract/call.ts";
@@ -20,6 +19,7 @@ import { headingOf, turnSeconds } from "./heading.ts";
 import type { EarlierChild, Fault, LanePlan, Planning } from "./lane-plan.ts";
 import { laneEnvironment } from "./new-lane.ts";
 import { startFromTask } from "./task.ts";
+import { pastOf } from "./unheard.ts";
 
 /** The earlier child's tools, less any granted one that the master no longer has. */
 function keptPower({ tools, destructive, search }: Identity, { master }: Planning): Power & { notes: string[] } {
@@ -76,16 +76,6 @@ function identityFrom(
   return { identity: { ...identity, ...inheritance(earlier, identity, record.session.id) }, notes };
 }
 
-/** The goals of turns that ended before the model heard them, oldest first. `told` is what the conversation holds. */
-function unheardGoals(child: EarlierChild, told: string[], planning: Planning): string[] {
-  const last = child.lastTurn();
-  if (!last || last.usage.totalTokens > 0 || told.some((text) => text.includes(last.goal))) return [];
-  const source = last.startedFrom ? planning.find(last.startedFrom) : undefined;
-  // One with later turns may have had them after this copy was made.
-  const hasSource = source && "record" in source && source.continuationIndex === 0;
-  return [...(hasSource ? unheardGoals(source, told, planning) : []), last.goal];
-}
-
 /** Plans a new child that begins with a copy of an earlier one's conversation. */
 export function planStartFrom(
   lane: LaneRequest,
@@ -124,14 +114,6 @@ export function planStartFrom(
   const { launch, notes: runtimeNotes } = chooseLaunch(runtime, identity, settings, planning, fault);
   const timeoutSeconds = turnSeconds(lane, call, launch.runtime, today.timeoutSeconds);
   const heading = { ...headingOf(lane, launch, timeoutSeconds, [...notes, ...runtimeNotes]), startedFrom: handle };
-  const told = entries.flatMap((entry) =>
-    entry.type === "message" && entry.message.role === "user" ? contentText(entry.message.content) : [],
-  );
-  const unheard = unheardGoals(earlier, told, planning);
-  const task = startFromTask(
-    { identity, earlier: record.identity, last, hasBegun: told.length > 0, unheard },
-    call,
-    lane,
-  );
+  const task = startFromTask(identity, pastOf(earlier, entries, planning), call, lane);
   return { origin: { kind: "copy", from: earlier, entries }, launch, heading, task };
 }

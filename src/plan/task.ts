@@ -74,12 +74,16 @@ function newRole(identity: Identity, earlier: Identity | undefined, call: Call):
   return [`Your role is now ${identity.profile}, with: ${identity.tools.join(", ") || "no tools"}.`];
 }
 
-export function startFromTask(
-  start: { identity: Identity; earlier: Identity; last: LaneResult | undefined; hasBegun: boolean; unheard: string[] },
-  call: Call,
-  lane: LaneRequest,
-): string {
-  const { identity, earlier, last, hasBegun, unheard } = start;
+export interface Past {
+  earlier: Identity;
+  last: LaneResult | undefined;
+  hasBegun: boolean;
+  /** Goals that were set, and are not in the conversation. */
+  unheard: string[];
+}
+
+export function startFromTask(identity: Identity, past: Past, call: Call, lane: LaneRequest): string {
+  const { earlier, last, hasBegun, unheard } = past;
   const opening = hasBegun
     ? [`You are going on from the conversation above. ${howItEnded(last)}`, `Build on what is done, but ${RECHECK}`]
     : [identity.pin ? FORKED : "Here is your assignment."];
