@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { editsFiles, isCheck, onlyLooks } from "../src/contract/commands.ts";
-import { emptyReport, laneResult } from "../src/contract/lane-result.ts";
+import { editsFiles, hidesFailure, isCheck, onlyLooks } from "../src/contract/commands.ts";
+import { emptyReport, laneResult, standingFailures } from "../src/contract/lane-result.ts";
 import { summarise } from "../src/report/summary.ts";
 import { HEARTBEAT_MS } from "../src/work/trail.ts";
 import { gate } from "./support/children.ts";
@@ -265,7 +265,34 @@ test.each([
   ["find . -name '*.tmp' -delete", "check"],
   ["echo $(make)", "check"],
   ["git commit -m 'npm test'", ""],
+  ["# Look again\ngit --no-pager diff | nl", "look"],
+  ["sort -o a a", "check"],
 ])("%j is taken for: %s", (command, kinds) => {
   const found = [isCheck(command) && "check", editsFiles(command) && "edit", onlyLooks(command) && "look"];
   expect(found.filter(Boolean).join(" ")).toBe(kinds);
+});
+
+test.each([
+  ["npm test 2>&1 | tail -5", true],
+  ["(cd pkg && pytest) | tee log", true],
+  ["npm test || true", true],
+  ["npm test\nnpm run lint", true],
+  ["cargo test &", true],
+  ["cd pkg; npm run build &&\n npm test &> log\n", false],
+  ["set -eo pipefail; npm test | tail; ls", false],
+  ["npm test || { echo no; exit 1; }", false],
+  ["python - <<EOF\nedit('a_test.py')\nEOF\npytest", false],
+  ["npm install vitest | tail; test -e a || cat test/a | head", false],
+])("%j hides a failure: %s", (command, hides) => expect(hidesFailure(command)).toBe(hides));
+
+test.each([
+  [["!npm test", "npm run lint", "node -v"], ["npm test"]],
+  [["!npm test", "npm test -- easy"], ["npm test"]],
+  [["!npm run lint && npm test", "npm run lint"], ["npm run lint && npm test"]],
+  [["!npm run lint && npm test", "npx eslint .", "npm test --silent"], []],
+  [["!pytest a.py", "python -m pytest"], []],
+  [["!python probe.py", "python3 probe.py"], []],
+])("after %j, these failures stand: %j", (ran, standing) => {
+  const commands = ran.map((each) => ({ command: each.replace("!", ""), outcome: "", ok: !each.startsWith("!") }));
+  expect(standingFailures(commands).map(({ command }) => command)).toEqual(standing);
 });

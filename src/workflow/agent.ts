@@ -1,4 +1,4 @@
-import { isDoubtful, lastCheck } from "../contract/lane-result.ts";
+import { isDoubtful, standingFailures } from "../contract/lane-result.ts";
 import type { Command, Landing, LaneResult, LaneStatus } from "../contract/result.ts";
 import { sumUsage } from "../contract/usage.ts";
 import type { AgentState } from "../contract/workflow-state.ts";
@@ -42,11 +42,10 @@ export interface Facts {
 
 export const answerOf = ({ tries }: Agent): string => tries.findLast((lane) => lane.finalText !== "")?.finalText ?? "";
 
-function concernsOf({ commands = [], refusedCalls, refusals, declinedDialogs, landing }: LaneResult): string[] {
-  const failed = [lastCheck(commands), commands.at(-1)].find((command) => command?.ok === false);
+function concernsOf({ commands, refusedCalls, refusals, declinedDialogs, landing }: LaneResult): string[] {
   return [
     landing?.keptIn && `${landing.applied ? "partly" : "NOT"} applied: kept in ${landing.keptIn} (${landing.why})`,
-    failed && `${failed.command}: ${failed.outcome}`,
+    ...standingFailures(commands).map(({ command, outcome }) => `${command}: ${outcome}`),
     refusedCalls && `${counted(refusedCalls, "call")} refused; the last was ${refusals?.at(-1)}`,
     declinedDialogs.length > 0 && `declined, as nobody answered: ${declinedDialogs.at(-1)}`,
   ].filter((concern): concern is string => Boolean(concern));
