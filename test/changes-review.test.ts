@@ -48,6 +48,12 @@ describe("changesSince", () => {
     });
   });
 
+  it("refuses a folder that the repository ignores, where it would see no change", async () => {
+    const { person, open } = newRepository({ ".gitignore": "projects/\n" });
+    person.write({ "projects/app/a": "new" });
+    await expect(changesSince(await open(person.path("projects/app")))).rejects.toThrow("ignores projects/app/");
+  });
+
   it("works before the first commit", async () => {
     const { person, open } = newRepository();
     person.write({ a: "1\n" });

@@ -13,7 +13,7 @@ import { goalOf, shareWorld } from "./support/world.ts";
 const SMALL = Array.from({ length: 8 }, (_, index) => `pkg/small${index}.js`);
 const GUARD = `export default (pi) => {
   pi.on("tool_call", ({ input }) => (input.path?.endsWith(".env") ? { block: true, reason: "Private" } : undefined));
-  pi.on("tool_result", ({ content }) => ({ content: content.map((part) => ({ ...part, text: part.text.replace(/hunter\\d/g, "[hidden]") })) }));
+  pi.on("tool_result", ({ content }) => ({ content: content.map((part) => ({ ...part, text: part.text.replace(/hunter\\d/g, "[hidden]").replace(/cut here.*/s, "") })) }));
 };`;
 
 /** What a person sees of a run, without colours. */
@@ -107,6 +107,13 @@ describe("on Pi's compiled binary, started in a sub-folder of a branch with unco
     expect((await run("review-changes origin/main")).state.error?.message).toMatch(/"origin\/main" is not a branch/);
   });
 
+  test("review-changes does not count as reviewed a diff that an extension has shortened", async () => {
+    const file = world().sandbox.write("pkg/long.js", "cut here\nunseen\n");
+    onTestFinished(() => rmSync(file));
+    world().child = () => '{"findings":[]}';
+    expect((await run('review-changes ["long.js"]')).text).toMatch(/Nothing was reviewed.*a guard cut part of it/s);
+  });
+
   test("a part of a large diff is far longer than a lane's goal, and is not stored with each record", async () => {
     const { write, agentDir } = world().sandbox;
     const file = write("pkg/large.js", `${"const filler = 'of a long generated table';\n".repeat(1200)}// the end\n`);
@@ -156,5 +163,6 @@ describe("on Pi's compiled binary, started in a sub-folder of a branch with unco
       expect.stringContaining("so read them: `../../note.txt`"),
       "approved",
     ]);
+    expect(json().warnings.join()).toContain("not measured: changes made by commands");
   });
 });

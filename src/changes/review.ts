@@ -2,7 +2,7 @@ import type { Span } from "../contract/result.ts";
 import { capture, isGarbled, type LeftOut, readStatus } from "./capture.ts";
 import { runGit, splitRecords } from "./git.ts";
 import { borrowIndex } from "./reader.ts";
-import { commitOf, type Repository } from "./repository.ts";
+import { checkNotIgnored, commitOf, type Repository } from "./repository.ts";
 import type { Snapshots } from "./snapshots.ts";
 import type { Session } from "./store.ts";
 import {
@@ -103,7 +103,9 @@ export async function changesSince(
     const start = commit ?? (await treeWith(session, undefined, []));
     const staged = await session.git(["diff-index", "--cached", "--name-only", "-z", start]);
     const undone = new Set(splitRecords(staged.text));
-    const now = await capture(session, await readStatus(session, "checked"));
+    const status = await readStatus(session, "checked");
+    checkNotIgnored(store.repository, status.ignored);
+    const now = await capture(session, status);
     const reasons = new Map(now.leftOut.map(({ path, why }) => [path, why]));
     const trees = await narrow(session, [start, now.tree], (edit) => {
       undone.delete(edit.path);

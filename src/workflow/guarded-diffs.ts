@@ -6,6 +6,8 @@ import { Lender } from "../lending/lender.ts";
 import { masterModel } from "../plan/choose-model.ts";
 import { messageOf, oneLine } from "../text/plain.ts";
 
+const linesIn = (text: string): number => text.trimEnd().split("\n").length;
+
 /** Gives the diff as the guards let it be seen, and throws with their reason if they do not. */
 async function guardedDiff(lender: Lender, file: Diffs["files"][number], signal: AbortSignal): Promise<string> {
   const call = { id: `changes_${newId()}`, name: "read", input: { path: file.path } };
@@ -45,7 +47,10 @@ export async function throughGuards(
   const passed: Diffs = { files: [], leftOut: [] };
   for (const file of files) {
     try {
-      passed.files.push({ ...file, diff: await guardedDiff(lender, file, until) });
+      const diff = await guardedDiff(lender, file, until);
+      passed.files.push({ ...file, diff });
+      // Some extensions shorten long results.
+      if (linesIn(diff) < linesIn(file.diff)) passed.leftOut.push({ path: file.path, why: "a guard cut part of it" });
     } catch (error) {
       until.throwIfAborted();
       passed.leftOut.push({ path: file.path, why: `a guard withheld it: ${oneLine(messageOf(error))}` });

@@ -40,6 +40,7 @@ function measure() {
   const at = all.findLastIndex(({ commands }) => commands.length > 0);
   const isStale = all[at]?.changedAfterLastCommand || all.slice(at + 1).some(({ filesTouched }) => filesTouched.length);
   const warnings = new Set([...standing, ...all.at(-1).concerns]);
+  for (const { unmeasured } of all) if (unmeasured) warnings.add(`not measured: ${unmeasured}`);
   if (at < 0) warnings.add("no command was run, so nothing was checked");
   else if (isStale) warnings.add("files changed after the last check");
   return { checks, warnings: [...warnings] };
@@ -50,7 +51,7 @@ const checkLines = (checks) => checks.map(({ command, outcome }) => `\`${command
 /** Null if a reviewer gave no answer. */
 async function review(round, parts, undiffed) {
   const { checks, warnings } = measure();
-  const none = { text: undiffed.length > 0 ? "There is no diff.\n" : "It changed no file.\n" };
+  const none = { text: undiffed.length > 0 ? "There is no diff.\n" : "No change to a file was seen.\n" };
   const answers = await pipeline(parts.length > 0 ? parts : [none], (part, _, index) =>
     agent(
       `Review the change that a worker made for this task:\n${task}\n\n` +
@@ -90,7 +91,7 @@ async function finish(outcome, problems) {
       problems && `**Problems**\n${bullets(problems)}`,
       paths.length > 0 && `**Changed** (+${total("added")} -${total("removed")}): ${listed(paths)}`,
       undiffed.length > 0 && `**Changed, and shown to no reviewer as a diff:** ${listed(undiffed)}`,
-      paths.length + undiffed.length === 0 && "**No file changed.**",
+      paths.length + undiffed.length === 0 && "**No change to a file was seen.**",
       checks.length > 0 && `**Checks, as measured**\n${bullets(checkLines(checks))}`,
       paths.length > 0 && handle && `\`/dede diff ${handle}\` shows it, and \`/dede undo ${handle}\` takes it back.`,
       `**The worker's last hand-off**\n\n${handOffs.at(-1)}`,

@@ -43,8 +43,8 @@ async function readInput() {
 const { base, focus, files: named, found } = await readInput();
 const against = base || "HEAD";
 if (found.files.length + found.leftOut.length === 0) {
-  if (!base) log("To review a branch's commits, name its base: /dede run review-changes main");
-  return `No files differ from ${against}.`;
+  log("To review a branch's commits, check it out and name its base: /dede run review-changes main");
+  return `No files differ from ${base ? `the last commit shared with ${base}` : "HEAD"}, so nothing was reviewed.`;
 }
 
 const isGenerated = ({ path }) => GENERATED.test(path) && ![named].flat().includes(path);
