@@ -59,6 +59,22 @@ describe("a copy", () => {
     expect(await hasUnlandedWork(worktree)).toBe(false);
   });
 
+  it("has a virtual environment and links that lead to its own code, however they spell the person's", async () => {
+    const { home, person, copy } = newRepository({ ".gitignore": ".venv\n", "src/m.py": "person" });
+    const files = (top: string) => ({
+      ".venv/bin/pytest": `#!${top}/.venv/bin/python\n`,
+      ".venv/lib/m.pth": `${top}/src\n${person.top}-other\n`,
+      ".venv/lib/__editable___m_finder.py": `MAPPING = {"m": "${top}/src"}\n`,
+    });
+    person.write(files(person.top));
+    home.link("alias", person.top);
+    person.link(".venv/linked", home.path("alias/src"));
+    const { child } = await copy();
+    child.write({ "src/m.py": "child" });
+    for (const [name, text] of Object.entries(files(child.top))) expect(child.read(name)).toBe(text);
+    expect(child.read(".venv/linked/m.py")).toBe("child");
+  });
+
   it("has only the ignored files that .worktreeinclude names", async () => {
     const { person, copy } = newRepository({ ".gitignore": "*.log\nlocal/\n", ".worktreeinclude": "*.key\n" });
     person.write({ "a.log": "", "local/a.key": "1", "local/other": "", "untracked.key": "2" });

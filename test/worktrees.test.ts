@@ -1,12 +1,13 @@
-import { globSync, readdirSync, rmSync, utimesSync, writeFileSync } from "node:fs";
+import { globSync, readdirSync, rmSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { tidyStorage } from "../src/storage/retention.ts";
+import { CopyPaths } from "../src/work/copy-paths.ts";
 import { gate, use } from "./support/children.ts";
 import { dede, resultFor } from "./support/deliveries.ts";
 import { until } from "./support/multiplexers.ts";
-import { Folder, lines } from "./support/repositories.ts";
+import { Folder, lines, newRepository } from "./support/repositories.ts";
 import { goalOf, never, shareWorld, startWorld, type World } from "./support/world.ts";
 import {
   after,
@@ -183,18 +184,28 @@ describe("a writer in a private copy", () => {
     expect([person().read("manual"), person().has("manual-new")]).toEqual([lines(), false]);
   });
 
+  test("cannot reach the person's tree by way of a link", async () => {
+    const alias = join(world().sandbox.home, "alias");
+    symlinkSync(person().top, alias);
+    const { refusedCalls } = await work(world(), worker("alias", [bash(`cd ${alias} && touch oops`)], { worktree }));
+    expect([refusedCalls, person().has("oops")]).toEqual([1, false]);
+  });
+
   test("keeps and names whatever git cannot bring back", async () => {
     const home = new Folder(world().sandbox.home, world().sandbox.env);
     home.git("clone", "-q", person().top, "library");
     person().git("-c", "protocol.file.allow=always", "submodule", "add", "-q", home.path("library"), "sub");
-    person().write({ ".env": "KEY=1\n" });
+    person().write({ ".env": "KEY=1\n", "draft/notes": "mine" });
     const unseen = [
-      bash("echo MORE=2 >> .env; echo 1 > modules/output"),
+      bash("echo MORE=2 >> .env; sh -c 'echo 1' > modules/output"),
+      bash("cat > modules/plan <<EOF\nA plan\nEOF"),
+      bash("mv draft modules/"),
       write("sub/x", "1"),
       bash("git init -q nested"),
     ];
     const { landing, text } = await work(world(), worker("unseen", [write("seen", "1"), ...unseen], { worktree }));
-    expect(landing).toMatchObject({ applied: true, why: "git cannot bring back .env, nested, sub" });
+    const why = "git cannot bring back .env, modules/plan, modules/draft, nested, sub";
+    expect(landing).toMatchObject({ applied: true, why });
     expect(text).toMatch(/The rest is kept in .*Left out of its copy: sub/s);
     expect([person().read(".env"), person().read("seen"), person().has("sub/x")]).toEqual(["KEY=1\n", "1", false]);
     expect(await dede(world(), "apply unseen")).toContain("has no change that your tree lacks. The copy is kept");
@@ -206,6 +217,13 @@ describe("a writer in a private copy", () => {
     const aside = await work(world(), worker("aside", [bash(branch)], { worktree }));
     expect(aside.landing).toMatchObject({ applied: false, why: expect.stringContaining("on another branch") });
   });
+});
+
+test("a child is told to leave a virtual environment that is active in the person's tree", () => {
+  const { home, person } = newRepository();
+  const site = { tree: person.top, cwd: person.top, leaseFolder: "", storeFolder: "" };
+  vi.stubEnv("VIRTUAL_ENV", person.path(".venv"));
+  expect(new CopyPaths(site, home.path("copy")).introduction()).toContain("/copy/tree/.venv/bin/activate");
 });
 
 const EXTENSION = `import { writeFileSync } from "node:fs";
@@ -227,6 +245,7 @@ test("with a git that is too old, a worktree is refused and a writer in the pers
   const { text } = await world.delegate(worker("old", [], { worktree }));
   expect(text).toMatch(/Nothing was started.*need git 2\.38 or newer, and this is git version 2\.37\.1/s);
   expect((await work(world, worker("old", [bash("echo 1 > a")]))).changes.count).toBe(1);
+  personOf(world).write({ a: "1\nlater\n" });
   expect(await undo(world, "old")).toContain("need git 2.38");
 });
 

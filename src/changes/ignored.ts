@@ -1,15 +1,19 @@
+import { isUtf8 } from "node:buffer";
 import { constants, existsSync, lstatSync, readdirSync, type Stats } from "node:fs";
-import { copyFile, mkdir, readlink, symlink, utimes } from "node:fs/promises";
+import { copyFile, mkdir, readFile, readlink, realpath, symlink, utimes, writeFile } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import PQueue from "p-queue";
 import { splitRecords } from "./git.ts";
-import { folderOf, visitAll, within } from "./paths.ts";
+import { folderOf, isInside, naming, visitAll, within } from "./paths.ts";
 import { borrowIndex } from "./reader.ts";
 import type { Session } from "./store.ts";
 
 /** How much is copied when no .worktreeinclude says what to copy. */
 export const IGNORED_LIMITS = { bytes: 1024 ** 3, files: 100_000 };
 const NO_LIMITS = { bytes: Number.POSITIVE_INFINITY, files: Number.POSITIVE_INFINITY };
+/** Python's installers and pnpm write the project's path into these, so a copy's tests would run the person's code. */
+const LAUNCHER = /(^|\/)(\.?bin\/[^/]+|[^/]+\.(pth|egg-link)|__editable__[^/]+\.py)$/;
+const LAUNCHER_BYTES = 256 * 1024;
 
 interface Listing {
   root: string;
@@ -36,6 +40,15 @@ async function list(top: string, root: string, limits: typeof IGNORED_LIMITS): P
   return listing;
 }
 
+async function relocate(file: string, top: string, copy: string): Promise<void> {
+  const bytes = await readFile(file);
+  if (!bytes.includes(top) || bytes.includes(0) || !isUtf8(bytes)) return;
+  await writeFile(
+    file,
+    bytes.toString().replace(naming(top), () => copy),
+  );
+}
+
 /** Says whether it was copied. */
 async function copyOne(top: string, copy: string, path: string, stats: Stats): Promise<boolean> {
   const [source, target] = [join(top, path), join(copy, path)];
@@ -43,12 +56,14 @@ async function copyOne(top: string, copy: string, path: string, stats: Stats): P
   if (basename(path) === ".git" && !stats.isDirectory()) return false;
   if (stats.isSymbolicLink()) {
     const link = await readlink(source);
-    const fromTop = relative(top, resolve(dirname(source), link));
-    const leadsOut = fromTop.split(sep)[0] === "..";
-    if (leadsOut && !isAbsolute(link)) return false;
-    await symlink(leadsOut ? link : relative(dirname(target), join(copy, fromTop)) || ".", target);
+    // An absolute link may spell the person's folder by way of another link.
+    const ends = [resolve(dirname(source), link), await realpath(source).catch(() => sep)];
+    const end = ends.find((each) => isInside(top, each));
+    if (!end && !isAbsolute(link)) return false;
+    await symlink(end ? relative(dirname(source), end) || "." : link, target);
   } else if (stats.isFile()) {
     await copyFile(source, target, constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL);
+    if (LAUNCHER.test(path) && stats.size < LAUNCHER_BYTES) await relocate(target, top, copy);
     // With today's date, old build output would pass for newer than its sources.
     await utimes(target, stats.atime, stats.mtime);
   }
@@ -78,7 +93,7 @@ export async function copyIgnored(
   const listings: Listing[] = [];
   for (const root of chosen ?? ignored) {
     signal?.throwIfAborted();
-    const holdsOurFiles = [copy, session.objects].some((own) => `${own}${sep}`.startsWith(resolve(top, root) + sep));
+    const holdsOurFiles = [copy, session.objects].some((own) => isInside(join(top, root), own));
     if (holdsOurFiles) leftOut.push(root);
     else listings.push(await list(top, root, room));
   }

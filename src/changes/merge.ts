@@ -32,6 +32,7 @@ export async function commitTree({ git }: Session, tree: string, parent?: string
 
 async function mergeTrees(session: Session, [before, after]: TreePair, onto: string): Promise<[string, string[]]> {
   if (before === onto) return [after, []];
+  await checkCanMerge();
   const base = await commitTree(session, before);
   writeFileSync(join(session.scratch, "refs/heads", CHILD), await commitTree(session, after, base));
   writeFileSync(join(session.scratch, "refs/heads", PERSON), await commitTree(session, onto, base));
@@ -68,7 +69,6 @@ function mergeModes({ before, after, edits }: Change, onto: State): State["modes
 /** The three-way merge behind undo, landing and refreshing. It writes to no working tree. */
 export async function merge(session: Session, change: Change, onto: State): Promise<Merged> {
   if (change.edits.length === 0) return { state: onto, conflicts: [] };
-  await checkCanMerge();
   const mergeOn = async (ground: string): Promise<[string, string[]]> => {
     // Making the edits and taking them back clears what is in their way, which so counts as someone else's work.
     const base = await treeWith(session, ground, change.edits.concat(change.edits.map(reversed)));

@@ -1,4 +1,5 @@
 import { lstatSync, type Stats } from "node:fs";
+import { isAbsolute, relative, sep } from "node:path";
 import { setImmediate } from "node:timers/promises";
 
 /** Paths are git's: from the top, with "/" between names. A folder's ends in "/", and the top's is "". */
@@ -10,6 +11,15 @@ export function within(paths: string[]): (path: string) => boolean {
   const test = (path: string): boolean => path !== "" && (known.has(path) || test(folderOf(path)));
   return test;
 }
+
+export function isInside(folder: string, path: string): boolean {
+  const way = relative(folder, path);
+  return way !== ".." && !way.startsWith(`..${sep}`) && !isAbsolute(way);
+}
+
+/** Finds a folder's path in a text, but not a longer name that has it as a part. */
+export const naming = (folder: string): RegExp =>
+  new RegExp(`(?<![\\w./-])${folder.replace(/\W/g, "\\$&")}(?![\\w.-])`, "g");
 
 export function statOf(file: string): Stats | undefined {
   try {

@@ -1,10 +1,11 @@
 import { homedir } from "node:os";
 import { join, relative, resolve, sep } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { isInside, naming } from "../changes/paths.ts";
 import { isFileWriter, isGrant, isShell } from "../contract/profiles.ts";
 import { shellWord } from "../text/plain.ts";
 import type { ToolCall } from "../turn/child.ts";
-import { fileNamed, isInside } from "./files.ts";
+import { fileNamed, filesNamedBy } from "./files.ts";
 import type { Site } from "./site.ts";
 
 type Input = ToolCall["input"];
@@ -13,8 +14,6 @@ type Input = ToolCall["input"];
 const CONTENTS = ["content", "oldText", "newText"];
 const PATH_KEY = /^(file_?)?paths?$|^(files?|cwd|dir|directory)$/i;
 const HOME = /(~|\$HOME|\$\{HOME\})(?=\/)/g;
-
-const naming = (folder: string): RegExp => new RegExp(`(?<![\\w./-])${folder.replace(/\W/g, "\\$&")}(?![\\w.-])`, "g");
 
 /** A copy of a tool's input, with each text in it changed. The items of a list go by the list's key. */
 function mapTexts(input: Input, change: (text: string, key: string) => string): Input {
@@ -41,6 +40,15 @@ export class CopyPaths {
     this.cwd = join(this.top, relative(site.tree, site.cwd));
   }
 
+  /** What its child must know. */
+  introduction(): string {
+    const place = `You work in a private copy of the user's tree, at ${this.cwd}. Use paths relative to it. Its HEAD is a commit of their uncommitted work: do not revert it or leave it. When you answer, your changes are merged into their tree.`;
+    const active = process.env.VIRTUAL_ENV && fileNamed(process.env.VIRTUAL_ENV, sep);
+    if (!active || !this.#isPersons(active)) return place;
+    const activate = shellWord(join(this.inCopy(active), "bin/activate"));
+    return `${place} The Python on PATH runs the user's code, not yours, so begin each command with: . ${activate};`;
+  }
+
   inCopy(path: string): string {
     return this.#isPersons(path) ? join(this.top, relative(this.#site.tree, path)) : path;
   }
@@ -65,15 +73,20 @@ export class CopyPaths {
     return mapTexts(placed, (text, key) => (isLocalPath(text, key) ? resolve(this.cwd, text) : text));
   }
 
-  refusal({ name, input }: ToolCall): string | undefined {
+  refusal(call: ToolCall): string | undefined {
+    const { name, input } = call;
     const { tree } = this.#site;
     const advice = `You work in a private copy of it, at ${this.top}. Use relative paths.`;
     // Some versions of Pi drop an "@" before a path.
     const spellings = isFileWriter(name) ? [`${input.path}`, `${input.path}`.replace(/^@/, "")] : [];
     const file = spellings.map((path) => fileNamed(path, this.cwd)).find((each) => this.#isPersons(each));
     if (file) return `${file} is in the user's own tree. ${advice}`;
-    const command = isShell(name) ? `${input.command}`.replace(HOME, homedir).replaceAll(this.top, "") : "";
-    if (naming(tree).test(command)) return `The command names ${tree}, the user's own tree. ${advice}`;
+    if (!isShell(name)) return undefined;
+    const command = `${input.command}`.replace(HOME, homedir).replaceAll(this.top, "");
+    // A link may lead there too. From a copy inside that tree, so would each "../" in a script's text.
+    const reached = isInside(tree, this.top) ? [] : filesNamedBy(call, this.cwd);
+    if (naming(tree).test(command) || reached.some((each) => this.#isPersons(each)))
+      return `The command names ${tree}, the user's own tree. ${advice}`;
   }
 
   /** The copy itself lies inside the person's tree when that is their home folder. */

@@ -1,6 +1,6 @@
 import { lstatSync, readlinkSync, realpathSync, type Stats } from "node:fs";
 import { homedir } from "node:os";
-import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { editsFiles } from "../contract/commands.ts";
 import { isFileWriter, isShell } from "../contract/profiles.ts";
@@ -54,11 +54,6 @@ export function filesNamedBy({ name, input }: ToolCall, cwd: string): string[] {
 /** Whether a call plainly changes the files that it names. */
 export const isEditing = ({ name, input }: ToolCall): boolean =>
   isFileWriter(name) || (isShell(name) && editsFiles(`${input.command}`));
-
-export function isInside(folder: string, path: string): boolean {
-  const way = relative(folder, path);
-  return way !== ".." && !way.startsWith(`..${sep}`) && !isAbsolute(way);
-}
 
 /** A file's path as git gives it. */
 export const pathFrom = (top: string, file: string): string => relative(top, file).replaceAll(sep, "/");

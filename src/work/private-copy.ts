@@ -1,16 +1,13 @@
-import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { within } from "../changes/paths.ts";
 import { Worktree } from "../changes/worktree.ts";
-import { isFileWriter } from "../contract/profiles.ts";
 import type { Landing, Span, TurnReport } from "../contract/result.ts";
 import { attempt, unlessAborted } from "../processes/timing.ts";
 import { messageOf, oneLine } from "../text/plain.ts";
-import type { ToolCall } from "../turn/child.ts";
 import { draftAddendum } from "./addendum.ts";
 import { CopyNotes } from "./copy-notes.ts";
 import { CopyPaths } from "./copy-paths.ts";
-import { filesNamedBy, isEditing, isInside, pathFrom, statsOf } from "./files.ts";
+import { holdsNews, writtenBy } from "./hand-written.ts";
 import { repairTree } from "./repair.ts";
 import { type Site, snapshotsAt } from "./site.ts";
 import { turnFolder } from "./trail.ts";
@@ -27,9 +24,6 @@ export interface CopyOptions {
 
 /** The copy of an earlier child, whose unlanded work a new one begins with. */
 type Seed = { copy: string } | undefined;
-
-const bytesOf = (file: string): string | undefined =>
-  statsOf(file)?.isFile() ? readFileSync(file, "latin1") : undefined;
 
 /** A private copy of the person's working state, and the way of its work back into their tree. */
 export class PrivateCopy {
@@ -69,7 +63,7 @@ export class PrivateCopy {
         return opened;
       },
       check: async (call) => this.paths.refusal(call),
-      ran: (call) => attempt(() => this.#noteWritten(call, startedAt)),
+      ran: (call) => attempt(() => this.#notes.mark(writtenBy(call, this.paths, this.#site.tree, startedAt))),
       close: (report) =>
         this.#close(report, options).catch((error: unknown) => ({ ...report, landing: this.#kept(messageOf(error)) })),
     };
@@ -85,7 +79,7 @@ export class PrivateCopy {
     this.#prepared = undefined;
     const conflicts = listPaths(this.#site, opened.conflicts, 2000);
     const leftOut = listPaths(this.#site, opened.leftOut);
-    const place = `You work in a private copy of the user's tree, at ${this.paths.cwd}. Use paths relative to it. When you answer, your changes are merged into their tree.`;
+    const place = this.paths.introduction();
     const resolve = `The user's tree has changed meanwhile. First resolve the conflicts in: ${conflicts}\nA file named *~dede-person or *~dede-child is that side's version: delete it when you have chosen.`;
     return {
       told: { place: leftOut ? `${place} Not in the copy: ${leftOut}` : place, conflicts: conflicts && resolve },
@@ -143,15 +137,6 @@ export class PrivateCopy {
     await earlier.#release(true);
   }
 
-  /** What a command creates where git does not look is output, as of a build. A change to the person's file is work. */
-  #noteWritten(call: ToolCall, since: number): void {
-    const { top, cwd } = this.paths;
-    const named = isEditing(call) ? filesNamedBy(call, cwd).filter((file) => isInside(top, file)) : [];
-    const changed = named.filter((file) => Number(statsOf(file)?.mtimeMs) > since).map((file) => pathFrom(top, file));
-    const work = changed.filter((path) => isFileWriter(call.name) || statsOf(join(this.#site.tree, path))?.isFile());
-    if (work.length > 0) this.#notes.mark(work);
-  }
-
   #kept(why: string): Landing {
     return { applied: false, keptIn: this.paths.top, why: oneLine(why, 400) };
   }
@@ -177,10 +162,7 @@ export class PrivateCopy {
   async #release(staysOpen = false): Promise<Landing | undefined> {
     const worktree = await this.#worktree();
     const { files, stranded, ignored } = await worktree.measure();
-    const differs = (path: string): boolean => {
-      const own = bytesOf(join(this.paths.top, path));
-      return own !== undefined && own !== bytesOf(join(this.#site.tree, path));
-    };
+    const differs = (path: string): boolean => holdsNews(join(this.paths.top, path), join(this.#site.tree, path));
     const unseen = [...this.#notes.written.filter(within(ignored)).filter(differs), ...stranded];
     if (unseen.length > 0) return this.#kept(`git cannot bring back ${listPaths(this.#site, unseen)}`);
     if (files.length > 0) return this.#kept("it has changed again since");

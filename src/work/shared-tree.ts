@@ -1,10 +1,11 @@
+import { isInside } from "../changes/paths.ts";
 import { isGrant } from "../contract/profiles.ts";
 import type { TurnReport } from "../contract/result.ts";
 import { attempt, within } from "../processes/timing.ts";
 import { messageOf, oneLine } from "../text/plain.ts";
 import type { ToolCall } from "../turn/child.ts";
 import { credit } from "./credit.ts";
-import { fileNamed, isInside } from "./files.ts";
+import { fileNamed } from "./files.ts";
 import { repairTree } from "./repair.ts";
 import type { Sightings } from "./sightings.ts";
 import { type Site, snapshotsAt } from "./site.ts";

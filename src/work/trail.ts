@@ -1,12 +1,13 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { SNAPSHOT_LIMITS } from "../changes/capture.ts";
+import { isInside } from "../changes/paths.ts";
 import { onlyLooks } from "../contract/commands.ts";
 import { isFileWriter, isShell } from "../contract/profiles.ts";
 import { livenessOf, type Stamp, stampOf } from "../processes/liveness.js";
 import { pathsIn } from "../storage/paths.ts";
 import type { ToolCall } from "../turn/child.ts";
-import { filesNamedBy, isEditing, isInside, pathFrom, statsOf, versionOf } from "./files.ts";
+import { filesNamedBy, isEditing, pathFrom, statsOf, versionOf } from "./files.ts";
 import type { Site } from "./site.ts";
 
 export const HEARTBEAT_MS = 400;
