@@ -87,6 +87,15 @@ describe("a writer in the person's tree", () => {
     expect(JSON.stringify(world().masterRequests().at(-1).messages)).toContain(`took back the change that ${runtime}`);
   });
 
+  test.each([
+    [["sh tests.sh 2>&1 | tail"], "tail: exit code hidden", true],
+    [[`echo '${"long ".repeat(60)}'; sh tests.sh`, "true -v", "uname", "ls", "pwd"], "sh tests.sh: exit", true],
+    [["uname", "grep absent /dev/null"], "no match", false],
+  ])("is judged by what its checks really showed: %#", async (commands, said, isDoubtful) => {
+    const { text } = await work(world(), worker("checks", commands.map(bash)));
+    expect([text.includes(said), text.includes("but check the facts")]).toEqual([true, isDoubtful]);
+  });
+
   test("is not credited with what the master and the person do meanwhile, even in the same file", async () => {
     const home = new Folder(world().sandbox.home);
     person().commit({ both: lines(), masters: lines(), persons: lines(), doomed: "1" });

@@ -52,7 +52,7 @@ export const BUILT_IN_PROFILES: ReadonlyMap<string, BuiltInProfile> = new Map<st
     "worker",
     {
       description: "Makes one approved change",
-      text: "You are a worker. Make the approved change and nothing else, keep other people's edits, and run the focused checks. Begin your hand-off with a one-line verdict: done, partly done or not done, and why. Then give three headings: Changed files, Checks (each command and its real outcome), Risks.",
+      text: "You are a worker. Make the approved change and nothing else, keep other people's edits, and run the focused checks, with no pipe or other command after them to hide their exit code. Begin your hand-off with a one-line verdict: done, partly done or not done, and why. Then give three headings: Changed files, Checks (each command and its real outcome), Risks.",
       tools: PRESET_TOOLS.coding,
       readsDiff: false,
       thinking: "medium",

@@ -9,7 +9,7 @@ const texts = Type.Array(Type.String());
 
 export const Command = Type.Object({
   command: Type.String(),
-  /** `exit 0`, `exit 1`, `timed out`, `refused`, `failed` or `unfinished`. */
+  /** `exit 0`, `exit 1`, `exit code hidden`, `no match`, `timed out`, `refused`, `failed` or `unfinished`. */
   outcome: Type.String(),
   ok: Type.Boolean(),
 });

@@ -1,5 +1,5 @@
-import { editsFiles } from "../contract/commands.ts";
-import { lastCheck } from "../contract/lane-result.ts";
+import { editsFiles, hidesFailure, isSearch, outlineOf } from "../contract/commands.ts";
+import { decisiveCommands, lastCheck } from "../contract/lane-result.ts";
 import { isFileWriter, isShell } from "../contract/profiles.ts";
 import type { Command, TurnReport } from "../contract/result.ts";
 import { oneLine } from "../text/plain.ts";
@@ -8,6 +8,7 @@ import { describeToolCall } from "./wording.ts";
 
 export const ACTIVITY_KEPT = 30;
 const COMMANDS_KEPT = 4;
+const COMMAND_CHARS = 190;
 const REFUSALS_KEPT = 3;
 
 type Facts = Pick<
@@ -23,19 +24,28 @@ type Facts = Pick<
   | "refusals"
 >;
 
-/** The latest few. The last check stays among them, however many times the child has looked around since. */
+/** The latest few. The decisive ones stay among them, however much the child has run since. */
 function withCommand(commands: readonly Command[], command: Command): Command[] {
   const all = [...commands, command];
-  return all.filter((each, index) => index >= all.length - COMMANDS_KEPT || each === lastCheck(all));
+  const decisive = decisiveCommands(all);
+  return all.filter((each, index) => index >= all.length - COMMANDS_KEPT || decisive.includes(each));
 }
 
-/** A line break parts two commands, which a space would not. */
-const commandOf = ({ args }: EventOf<"tool_start">): string =>
-  oneLine(
-    String(args.command)
-      .trim()
-      .replace(/(?<![\\&|;\s])\s*\n/g, "; "),
-  );
+function commandOf({ args }: EventOf<"tool_start">): string {
+  const whole = String(args.command);
+  // A long command's check comes last, after its scripts and texts.
+  const text = whole.length > COMMAND_CHARS ? outlineOf(whole) : whole;
+  // A line break parts two commands, which a space would not.
+  const line = text.trim().replace(/(?<![\\&|;\s])\s*\n/g, "; ");
+  return oneLine(line.length > COMMAND_CHARS ? `${line.slice(0, 60)}…; ${line.slice(-120)}` : line);
+}
+
+/** An exit code does not always mean what it seems to. */
+function judged(command: string, outcome: string): Pick<Command, "outcome" | "ok"> {
+  if (outcome === "exit 0" && hidesFailure(command)) return { outcome: "exit code hidden", ok: false };
+  if (outcome === "exit 1" && isSearch(command)) return { outcome: "no match", ok: true };
+  return { outcome, ok: outcome === "exit 0" };
+}
 
 /** What a turn's tool calls did, from their events. */
 export class ToolFacts {
@@ -77,7 +87,7 @@ export class ToolFacts {
       if (facts.commands) facts.changedAfterLastCommand = true;
     }
     const said = call.isRefused ? "refused" : (outcome ?? (failed ? "failed" : "exit 0"));
-    this.#addCommand(call, said, said === "exit 0");
+    this.#addCommand(call, said);
   }
 
   /** Call before aborting, because the abort ends the command. */
@@ -85,17 +95,17 @@ export class ToolFacts {
     for (const call of this.#running.values()) {
       if (!isShell(call.name)) continue;
       this.facts.runningCommand = commandOf(call);
-      this.#addCommand(call, "unfinished", false);
+      this.#addCommand(call, "unfinished");
       this.#running.delete(call.id);
     }
   }
 
-  #addCommand(call: EventOf<"tool_start">, outcome: string, ok: boolean): void {
+  #addCommand(call: EventOf<"tool_start">, outcome: string): void {
     if (!isShell(call.name) || !this.#tools.includes(call.name)) return;
     const { facts } = this;
-    const command = { command: commandOf(call), outcome, ok };
+    const command = { command: commandOf(call), ...judged(String(call.args.command), outcome) };
     facts.commands = withCommand(facts.commands ?? [], command);
     if (lastCheck(facts.commands) === command) delete facts.changedAfterLastCommand;
-    else if (ok && editsFiles(String(call.args.command))) facts.changedAfterLastCommand = true;
+    else if (outcome === "exit 0" && editsFiles(String(call.args.command))) facts.changedAfterLastCommand = true;
   }
 }

@@ -1,5 +1,5 @@
 import type { Theme } from "@earendil-works/pi-coding-agent";
-import { isDoubtful, lastCheck } from "../contract/lane-result.ts";
+import { isDoubtful, lastCheck, standingFailures } from "../contract/lane-result.ts";
 import { isLive, type LaneResult } from "../contract/result.ts";
 import { changeSize, formatCost, formatDuration } from "../text/figures.ts";
 import { counted, oneLine } from "../text/plain.ts";
@@ -99,7 +99,7 @@ export function figures(lane: LaneResult): string[] {
 /** What a writer really did, and what any child was refused. */
 function measured(lane: LaneResult, theme: Theme, width: number): string[] {
   const { changes, filesTouched, commands, landing, refusedCalls, declinedDialogs } = lane;
-  const shown = [...new Set([lastCheck(commands), ...(commands ?? []).slice(-1).filter(({ ok }) => !ok)])];
+  const shown = [...new Set([...standingFailures(commands), lastCheck(commands)])];
   const checks = shown.flatMap((check) =>
     check
       ? theme.fg(check.ok ? "success" : "error", `${oneLine(check.command, Math.max(24, width / 3))}: ${check.outcome}`)
