@@ -110,6 +110,17 @@ describe("/dede", () => {
     expect(await dede(world, "list")).toMatch(/^both .* 2 finished turns/m);
   });
 
+  test("lists a workflow in its place in time", async () => {
+    const world = get();
+    world.child = byGoal({});
+    const script = `export const meta = { name: "ask", description: "One agent" }; return agent("asked", { label: "asker" });`;
+    world.sandbox.write(`${world.sandbox.agentDir}/workflows/ask.js`, script);
+    await dede(world, "run ask");
+    await until(async () => /^ask .*: succeeded/m.test(await dede(world, "list")));
+    await idleChild(world, "later");
+    expect(await dede(world, "list")).toMatch(/^asker [\s\S]*^ask [\s\S]*^later /m);
+  });
+
   test("stops a background lane without waking the master, and a message starts a new child from it", async () => {
     const world = get();
     const stalled = gate();

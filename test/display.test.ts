@@ -165,6 +165,15 @@ describe("a run", () => {
     expect(failed).toContain("3 files +42 -7 · npm test: exit 1");
     expect(refused).toContain("2 calls refused");
     expect(failed + refused).not.toMatch(/✓|succeeded/);
+    expect(worker({ commands: [{ ...passed, command: "sed -i s/a/b/ a.ts" }] })).toContain("-7 · no check run");
+    const command = "npm test -- test/terminate/kill.test.js";
+    expect(worker({ commands: [{ ...passed, command }] })).toContain(`${command}: exit 0`);
+    expect(worker({ status: "failed", handle: "dede_1" })).toContain("/dede send|diff|undo auth");
+  });
+
+  test("shows what an answer's lead-in leads to", () => {
+    const finalText = "Sure! Here is what I found:\n\n- **`kill`** ends it at once.";
+    expect(screen(resultRow([lane({ finalText })]))).toContain("what I found: kill ends it at once.");
   });
 
   test("expands to everything", () => {

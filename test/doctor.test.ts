@@ -21,7 +21,11 @@ test("the doctor names the Pi, the files that apply and each profile's model, an
         custom: { contextMode: "isolated" },
       },
     },
-    files: { ".pi/pi-dede.json": '{ "maxConcurrent": 1 }' },
+    files: {
+      ".pi/pi-dede.json": '{ "maxConcurrent": 1 }',
+      "node_modules/@some/guard/src/index.ts": `export default (pi) => pi.on("tool_call", () => {});`,
+    },
+    args: ["-e", "node_modules/@some/guard/src/index.ts"],
   });
   const { agentDir, project } = world.sandbox;
   const report = await doctor(world);
@@ -29,6 +33,7 @@ test("the doctor names the Pi, the files that apply and each profile's model, an
   expect(report).toContain(realpathSync(piCommand()[1]));
   expect(report).toContain(`${agentDir}/pi-dede.json applies`);
   expect(report).toContain(`${project}/.pi/pi-dede.json is ignored until you trust`);
+  expect(report).toContain("guarded by: @some/guard\n");
   expect(report).toContain("At most 2 children at once, $0.50 a lane.");
   for (const line of [
     "scout: anth/cheap (configured), thinking high; would not fork: it names a model.",

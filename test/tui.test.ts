@@ -96,4 +96,19 @@ test("a worker that is stopped with Esc is picked from the list after a restart,
   await see(/✓ renamer +worker · continued/, "Answer to: finish", "cheap");
   expect(JSON.stringify(world.masterRequests().at(-2).messages)).toContain(`startFrom: ${startFrom}`);
   expect(JSON.stringify(world.childRequests().at(-1).messages)).toContain("half.txt");
+
+  await say("/dede undo renamer");
+  await see(`It went on from renamer, whose change is separate: /dede undo ${startFrom}`);
+  await say(`/dede undo ${startFrom}`);
+  await see("Take back the change");
+  await press("Enter");
+  await see("Took back the change");
+  await say("/dede list");
+  await see(/^ renamer \(dede_\w+\): cancelled; process, \S+, \$[\d.]+$/m);
+  await press("-l", "/dede");
+  await see(/^ ?\/dede *$/m);
+  await press("Enter");
+  await see(/renamer +cancelled +\S+ +\$[\d.]+ +rename$/m);
+  await press("Down", "Enter");
+  await see(/diff +what it changed\n +apply +merge/);
 });

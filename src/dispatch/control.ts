@@ -18,12 +18,17 @@ const FINISHED_LISTED = 20;
 export const isChild = (entry: Entry): entry is KnownChild => entry instanceof KnownChild;
 const isActive = (entry: Entry): boolean => (isChild(entry) ? entry.isActive : isLive({ status: entry.row().state }));
 
-/** Oldest first. */
+/** Oldest first. A workflow comes after its agents. */
 export async function roster(services: Services): Promise<Entry[]> {
   const { registry } = await services.delegation();
   const children = registry.all();
   for (const child of children) if (child.watch) registry.refresh(child);
-  return [...children, ...services.runs.values()];
+  const entries: Entry[] = children;
+  for (const run of services.runs.values()) {
+    const lastAgent = entries.findLastIndex((entry) => isChild(entry) && entry.record?.run === run.handle);
+    entries.splice(lastAgent === -1 ? entries.length : lastAgent + 1, 0, run);
+  }
+  return entries;
 }
 
 /** By handle, or by lane id when only one active child has it, or else the latest that had it. */
@@ -61,12 +66,17 @@ function describeChild(child: KnownChild, row: ChildRow): (string | false | unde
   ];
 }
 
-function describe(entry: Entry): string {
+/** A program is also told what it needs to read a turn or to go on. A person's row has to fit a terminal. */
+type Reader = "program" | "person";
+
+function describe(entry: Entry, reader: Reader): string {
   const row = entry.row();
-  const turns = isChild(entry) ? [counted(entry.saved.state.turns.length, "finished turn")] : [];
-  const next = isChild(entry) && !entry.isBusy ? `; goes on with ${wayOn(entry)}` : "";
+  const isFull = reader === "program" && isChild(entry);
+  const turns = isFull ? [counted(entry.saved.state.turns.length, "finished turn")] : [];
+  const next = isFull && !entry.isBusy ? `; goes on with ${wayOn(entry)}` : "";
   const facts = [row.runtime, ...turns, formatDuration(row.durationMs), formatCost(row.cost)].join(", ");
-  const state = row.state.replace("_", " ") + (row.isDoubtful ? ", but see its facts" : "");
+  const doubt = reader === "program" ? ", but see its facts" : ", to check";
+  const state = row.state.replace("_", " ") + (row.isDoubtful ? doubt : "");
   const lines = [
     ...(isChild(entry) ? describeChild(entry, row) : []),
     row.doing && `${row.state === "needs input" ? "asks" : "now"}: ${oneLine(row.doing, 160)}`,
@@ -78,12 +88,12 @@ function describe(entry: Entry): string {
 }
 
 /** Every active child, every specialist and every copy with unlanded work, and the latest of the rest. */
-export function listing(entries: Entry[], limit = FINISHED_LISTED): string {
+export function listing(entries: Entry[], reader: Reader, limit = FINISHED_LISTED): string {
   const matters = (entry: Entry): boolean =>
     isActive(entry) || (isChild(entry) && Boolean((entry.isPane && entry.record?.duty) || entry.unlandedCopy));
   const rest = entries.filter((entry) => !matters(entry));
   const older = new Set(rest.slice(0, Math.max(0, rest.length - limit)));
-  const shown = entries.filter((entry) => !older.has(entry)).map(describe);
+  const shown = entries.filter((entry) => !older.has(entry)).map((entry) => describe(entry, reader));
   if (older.size > 0)
     shown.unshift(
       `(${counted(older.size, "older child", "older children")} not shown; each is still known by its name)`,

@@ -45,7 +45,7 @@ export async function manageAgents(
   { action, handle, turn }: AgentsRequest,
 ): Promise<AgentToolResult<object>> {
   const name = handle?.trim();
-  if (action === "list") return plain(listing(await roster(services)));
+  if (action === "list") return plain(listing(await roster(services), "program"));
   if (action === "focus") return plain(await focusChild(await findChild(services, name)));
   const entry = await findEntry(services, name);
   const { id } = entry.row();

@@ -1,23 +1,15 @@
 import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
-import { isLive, type LaneResult } from "../contract/result.ts";
+import { writes } from "../contract/identity.ts";
+import type { LaneResult } from "../contract/result.ts";
+import type { KnownChild } from "../delegation/known-child.ts";
 import type { ChildChanges } from "../dispatch/child-changes.ts";
-import {
-  type Entry,
-  findChild,
-  findEntry,
-  focusChild,
-  isChild,
-  roster,
-  sendToChild,
-  stopEntry,
-} from "../dispatch/control.ts";
+import { findChild, findEntry, focusChild, isChild, sendToChild, stopEntry } from "../dispatch/control.ts";
 import type { Services } from "../dispatch/services.ts";
 import { lazily } from "../host/lazily.ts";
 import { presentRun } from "../report/run-result.ts";
+import { messageOf } from "../text/plain.ts";
 import { showDiff } from "../ui/diff.ts";
 import { showLane } from "../ui/live-view.ts";
-import { pick } from "../ui/pick.ts";
-import { childTable } from "../ui/widget.ts";
 
 export interface Invocation {
   services: Services;
@@ -64,16 +56,47 @@ async function changesOf({ services, name }: Invocation): Promise<ChildChanges> 
   return new ChildChanges(await services.delegation(), await findChild(services, name));
 }
 
-async function diff(invocation: Invocation): Promise<string | undefined> {
-  const text = await (await changesOf(invocation)).diff();
-  if (invocation.ctx.mode !== "tui") return text;
+/** Whether a turn of its has changed files and has not been taken back. One that was cut off is measured only later. */
+export function mayHaveChanges(child: KnownChild): boolean {
+  const { identity, undone = [] } = child.record ?? {};
+  if (!identity || !writes(identity)) return false;
+  return child.saved.state.turns.some(({ turnId }) => {
+    const { changes, status } = child.resultOf(turnId) ?? {};
+    const hasChanged = changes ? changes.count > 0 : status !== "succeeded";
+    return hasChanged && !undone.some((piece) => piece.startsWith(`${turnId}-`));
+  });
+}
+
+/** A child that went on from another, often under the same name, has only its own part of their work. */
+async function earlierWork({ services, name }: Invocation, verb: string): Promise<string> {
+  const { registry } = await services.delegation();
+  const sourceOf = (child: KnownChild): KnownChild | undefined =>
+    registry.get(child.saved.state.heading?.startedFrom ?? "");
+  let source = sourceOf(await findChild(services, name));
+  while (source && !mayHaveChanges(source)) source = sourceOf(source);
+  return source ? `\nIt went on from ${source.id}, whose change is separate: /dede ${verb} ${source.handle}` : "";
+}
+
+const failWith =
+  (note: string) =>
+  (error: unknown): never => {
+    throw new Error(messageOf(error) + note);
+  };
+
+async function diff(invocation: Invocation): Promise<string> {
+  const earlier = await earlierWork(invocation, "diff");
+  const text = await (await changesOf(invocation)).diff().catch(failWith(earlier));
+  if (invocation.ctx.mode !== "tui") return text + earlier;
   await showDiff(invocation.ctx, (await findChild(invocation.services, invocation.name)).id, text);
+  return earlier.trim();
 }
 
 async function undo(invocation: Invocation): Promise<string> {
   const { hasUI, ui } = invocation.ctx;
   if (!hasUI) throw new Error("Nothing was changed: undo asks for confirmation, and nobody can be asked in this mode.");
-  return (await changesOf(invocation)).undo((question, files) => ui.confirm(question, files));
+  const earlier = await earlierWork(invocation, "undo");
+  const changes = await changesOf(invocation);
+  return (await changes.undo((question, files) => ui.confirm(question, files)).catch(failWith(earlier))) + earlier;
 }
 
 export const CHILD_ACTIONS = {
@@ -93,46 +116,3 @@ export const CHILD_ACTIONS = {
     run: async (invocation: Invocation) => (await changesOf(invocation)).apply(),
   },
 };
-
-function actionsFor(entry: Entry): (keyof typeof CHILD_ACTIONS)[] {
-  if (!isChild(entry)) return isLive({ status: entry.row().state }) ? ["read", "stop"] : ["read"];
-  const hasChanges =
-    Boolean(entry.resultOf()?.changes?.count) ||
-    (entry.resultOf()?.status !== "succeeded" && entry.record?.identity.tools.includes("write"));
-  const offered = {
-    read: true,
-    send: true,
-    stop: entry.isActive,
-    focus: entry.isPane && entry.isActive,
-    diff: hasChanges,
-    undo: hasChanges && !entry.isBusy && !entry.unlandedCopy,
-    apply: entry.unlandedCopy && !entry.isBusy,
-  };
-  return (Object.keys(offered) as (keyof typeof offered)[]).filter((verb) => offered[verb]);
-}
-
-/** The keyboard list: a child, then what to do with it. */
-export async function chooseChildAction(
-  services: Services,
-  ctx: ExtensionCommandContext,
-): Promise<{ verb: string; name: string; rest: string } | undefined> {
-  const entries = (await roster(services)).reverse();
-  const rows = entries.map((entry) => {
-    const row = entry.row();
-    return { ...row, doing: row.doing ?? (isChild(entry) ? (entry.saved.state.heading?.goal ?? "") : "") };
-  });
-  const entry = entries[(await pick(ctx, "Children, newest first", childTable(rows, ctx.ui.theme, false))) ?? -1];
-  if (!entry) return undefined;
-  const verbs = actionsFor(entry);
-  const { id, handle } = entry.row();
-  const verb =
-    verbs[
-      (await pick(
-        ctx,
-        `${id} (${handle})`,
-        verbs.map((each) => `${each.padEnd(7)}${CHILD_ACTIONS[each].does}`),
-      )) ?? -1
-    ];
-  const rest = verb === "send" ? await ctx.ui.input(`Message to ${id}`) : "";
-  return verb && rest !== undefined ? { verb, name: handle, rest: rest.trim() } : undefined;
-}

@@ -8,7 +8,8 @@ import { listing, roster, startForPerson } from "../dispatch/control.ts";
 import type { Services } from "../dispatch/services.ts";
 import { lazily } from "../host/lazily.ts";
 import { messageOf, oneLine } from "../text/plain.ts";
-import { CHILD_ACTIONS, chooseChildAction, type Invocation } from "./child-commands.ts";
+import { CHILD_ACTIONS, type Invocation } from "./child-commands.ts";
+import { chooseChildAction } from "./child-menu.ts";
 
 interface Action {
   usage: string;
@@ -36,7 +37,8 @@ const ACTIONS: Record<string, Action> = {
   list: {
     usage: "[all]",
     does: "children and workflow runs",
-    run: async ({ services, name }) => listing(await roster(services), name === "all" ? Infinity : undefined),
+    run: async ({ services, ctx, name }) =>
+      listing(await roster(services), ctx.mode === "tui" ? "person" : "program", name === "all" ? Infinity : undefined),
   },
   ...CHILD_ACTIONS,
   start: { usage: "<role> <task>", does: "run a role in the background", run: start },

@@ -23,6 +23,8 @@ const PROGRAMS = [
   ...PROCESS_LISTERS.map((name) => ({ names: [name], loss: "a wedged child's processes are harder to find" })),
 ];
 
+const INSTALLED_PACKAGE = /.*\/node_modules\/((@[^/]+\/)?[^/]+)/;
+
 /** Between runs there is no request, and the conversation stands in for the next one. */
 async function planningNow(delegation: Delegation): Promise<Planning> {
   const { master } = delegation;
@@ -97,7 +99,7 @@ async function describeConfig(delegation: Delegation): Promise<string[]> {
   const planning = await planningNow(delegation);
   const { config, master } = planning;
   const limits = Object.entries(config.maxCost).map(([each, dollars]) => `${formatCost(dollars)} a ${each}`);
-  const guards = master.extensions.filter(isGuard).map(({ path }) => path);
+  const guards = master.extensions.filter(isGuard).map(({ path }) => INSTALLED_PACKAGE.exec(path)?.[1] ?? path);
   return [
     ...config.files.map(describeFile),
     ...(guards.length > 0 ? [`Children are guarded by: ${guards.join(", ")}`] : []),

@@ -1,5 +1,6 @@
 import type { Theme } from "@earendil-works/pi-coding-agent";
-import { isDoubtful, lastCheck, standingFailures } from "../contract/lane-result.ts";
+import { isCheck } from "../contract/commands.ts";
+import { isDoubtful, standingFailures } from "../contract/lane-result.ts";
 import { isLive, type LaneResult } from "../contract/result.ts";
 import { changeSize, formatCost, formatDuration } from "../text/figures.ts";
 import { counted, oneLine } from "../text/plain.ts";
@@ -51,15 +52,19 @@ export function headings(lanes: readonly Assignment[], theme: Theme, width: numb
   });
 }
 
-/** The first line that says something: no heading, rule, fence or bare label. */
+/** The first line that says something: no heading, rule, fence or bare label. A lead-in takes the next line with it. */
 function gist(answer: string): string {
   const rows = answer.slice(0, 4096).split("\n");
   const isHeading = (row: string, index: number): boolean =>
     /^\s*(#{1,6}\s|```|~~~|\*\*[^*.]{1,30}\*\*:?\s*$)/.test(row) || /^(={3,}|-{3,})\s*$/.test(rows[index + 1] ?? "");
-  const row = rows.find((row, index) => /[\p{L}\p{N}]/u.test(row) && !isHeading(row, index)) ?? answer;
-  return inline(row)
-    .replace(/^[-*+>] /, "")
-    .replace(/`([^`]+)`|\*\*([^*]+)\*\*/g, "$1$2");
+  const [first = answer, next = ""] = rows.filter((row, index) => /[\p{L}\p{N}]/u.test(row) && !isHeading(row, index));
+  const bare = (row: string): string =>
+    inline(row)
+      .replace(/^[-*+>] /, "")
+      .replace(/\*\*([^*]+)\*\*/g, "$1")
+      .replace(/`([^`]+)`/g, "$1");
+  const leadsOn = bare(first).endsWith(":") && !next.startsWith("|");
+  return leadsOn ? `${bare(first)} ${bare(next)}` : bare(first);
 }
 
 export function verdict(lane: LaneResult): string {
@@ -98,16 +103,16 @@ export function figures(lane: LaneResult): string[] {
 
 /** What a writer really did, and what any child was refused. */
 function measured(lane: LaneResult, theme: Theme, width: number): string[] {
-  const { changes, filesTouched, commands, landing, refusedCalls, declinedDialogs } = lane;
-  const shown = [...new Set([...standingFailures(commands), lastCheck(commands)])];
-  const checks = shown.flatMap((check) =>
-    check
-      ? theme.fg(check.ok ? "success" : "error", `${oneLine(check.command, Math.max(24, width / 3))}: ${check.outcome}`)
-      : [],
+  const { changes, filesTouched, commands = [], landing, refusedCalls, declinedDialogs } = lane;
+  const check = commands.findLast(({ command }) => isCheck(command));
+  const failures = standingFailures(commands);
+  const shown = commands.filter((each) => each === check || failures.includes(each));
+  const outcomes = shown.map(({ command, outcome, ok }) =>
+    theme.fg(ok ? "success" : "error", `${oneLine(command, Math.max(24, width - 32))}: ${outcome}`),
   );
   const warnings = [
-    lane.changedAfterLastCommand && "edited after that",
-    checks.length === 0 && changes?.count && "no check run",
+    check && lane.changedAfterLastCommand && "edited after that",
+    !check && changes?.count && "no check run",
     refusedCalls
       ? `${counted(refusedCalls, "call")} refused`
       : declinedDialogs.length > 0 && "a question went unanswered",
@@ -118,7 +123,7 @@ function measured(lane: LaneResult, theme: Theme, width: number): string[] {
   const size = changes?.count ? changeSize(changes) : touched;
   return [
     ...(size ? [size] : []),
-    ...checks,
+    ...outcomes,
     ...warnings.flatMap((warning) => (warning ? theme.fg("warning", warning) : [])),
   ];
 }

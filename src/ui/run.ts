@@ -42,9 +42,12 @@ function steeringHint({ results }: RunDetails, theme: Theme): string {
   return theme.fg("dim", `/dede read|send|stop ${only && !other ? oneLine(only.id, 40) : "<id>"}`);
 }
 
-function changesHint({ results }: RunDetails, theme: Theme): string {
-  const [only, other] = results.filter(({ changes }) => changes?.count);
-  return only ? theme.fg("dim", `/dede diff|undo ${other ? "<id>" : oneLine(only.id, 40)}`) : "";
+function nextStepHint({ results }: RunDetails, theme: Theme): string {
+  const unfinished = results.filter(({ status, handle, sessionId }) => status !== "succeeded" && handle && sessionId);
+  const changed = results.filter(({ changes }) => changes?.count);
+  const verbs = [...(unfinished.length > 0 ? ["send"] : []), ...(changed.length > 0 ? ["diff", "undo"] : [])];
+  const [only, other] = new Set([...unfinished, ...changed]);
+  return only ? theme.fg("dim", `/dede ${verbs.join("|")} ${other ? "<id>" : oneLine(only.id, 40)}`) : "";
 }
 
 function laneRows(run: RunDetails, view: View, width: number, body: (lane: LaneResult) => string[]): string[] {
@@ -82,7 +85,7 @@ function resultRows(run: RunDetails, view: View, width: number): string[] {
   });
   const started = run.status === "running";
   const hints = [
-    started ? steeringHint(run, theme) : changesHint(run, theme),
+    started ? steeringHint(run, theme) : nextStepHint(run, theme),
     expanded ? "" : keys.keyHint("app.tools.expand", "to expand"),
   ];
   const inner = width - 2;

@@ -8,19 +8,25 @@ import { clipped, DOT, inline, padded, statusColor, statusGlyph, statusWord, wid
 const MAX_ROWS = 6;
 const URGENCY: readonly ChildRow["state"][] = ["needs input", "unknown", "running", "queued", "idle", "closed"];
 
-/** One aligned row for each child. `among` are the children from which a name must tell it. */
-export function childTable(shown: readonly ChildRow[], theme: Theme, isWide: boolean, among = shown): string[] {
+/** One aligned row for each child. `among` are the children from which the row must tell it. */
+export function childTable(
+  shown: readonly ChildRow[],
+  theme: Theme,
+  isWide: boolean,
+  among: readonly ChildRow[],
+): string[] {
   // Names may repeat between calls, and then only the handle says which child is meant.
   const namesakes = Map.groupBy(among, ({ id }) => id);
   const table = shown.map((child) => {
     const state = child.isDoubtful && child.state === "succeeded" ? "doubtful" : child.state;
+    const hasNamesake = (namesakes.get(child.id)?.length ?? 0) > 1;
     return [
-      `${statusGlyph(theme, state)} ${theme.bold(oneLine(child.id, 40))}`,
+      `${statusGlyph(theme, state)} ${theme.bold(oneLine(child.id, isWide ? 40 : 20))}`,
       theme.fg(statusColor(state), statusWord(state)),
       theme.fg("dim", formatDuration(child.durationMs).padStart(5)),
       theme.fg("dim", formatCost(child.cost)),
       isWide ? theme.fg("dim", child.runtime) : "",
-      isWide || namesakes.get(child.id)?.length !== 1 ? theme.fg("dim", oneLine(child.handle, 40)) : "",
+      isWide || hasNamesake ? theme.fg("dim", oneLine(child.handle, 40)) : "",
       theme.fg("muted", inline(child.doing ?? "")),
     ];
   });
