@@ -1,4 +1,3 @@
-import { readdirSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { type Reply, startModel } from "../scripts/harness/model.ts";
 import { repository } from "../scripts/harness/places.ts";
@@ -71,12 +70,21 @@ test("a worker that is stopped with Esc is picked from the list after a restart,
   const world = await startWorld({ extensions: [], git: true, settings: { packages: [repository] } });
   await world.pi.stop();
   world.child = byGoal({ rename: [use("write", { path: "half.txt", content: "half\n" }), () => never] });
-  const { press, see, stopsShowing, say } = await openTerminal(world.sandbox, 80, [], ["-c", "--thinking", "high"]);
+  const { screen, press, see, stopsShowing, type, say } = await openTerminal(
+    world.sandbox,
+    80,
+    [],
+    ["-c", "--thinking", "high"],
+  );
   await see(/\[Extensions\]\n.*pi-dede/);
-  const agents = [{ id: "renamer", profile: "worker", goal: "rename" }];
+  const agents = [
+    { id: "renamer", profile: "worker", goal: "rename" },
+    { id: "renamer-check", profile: "scout", goal: `${"look ".repeat(20)}for what was cancelled` },
+  ];
   world.masterReplies.push(use("dede_delegate", { objective: "Rename it", agents }));
   await say("MASTER Rename it");
   await world.model.waitFor(({ toolResults }) => toolResults.length > 0);
+  await see("✓ renamer-check");
   await press("Escape");
   await see("⊘ renamer", "1 file +1 -0");
   await press("C-d");
@@ -84,12 +92,16 @@ test("a worker that is stopped with Esc is picked from the list after a restart,
 
   await say("/dede");
   await see("Children, newest first", /renamer +cancelled/);
+  await type("cancel");
+  await stopsShowing(/renamer-check +succeeded/);
   await press("Enter");
   await see(/read +its activity/, /undo +take its change back/);
   await press("Escape");
   await stopsShowing("esc close");
 
-  const [startFrom] = /dede_\w{10}/.exec(JSON.stringify(readdirSync(world.sandbox.agentDir, { recursive: true })));
+  await say("/dede list");
+  await see(/^ renamer \(dede_\w+\): cancelled; process, \S+, \$[\d.]+$/m);
+  const [, startFrom] = /renamer \((dede_\w+)\): cancelled/.exec(await screen());
   const goOn = { id: "renamer", startFrom, model: "resp/cheap", goal: "finish" };
   world.masterReplies.push(use("dede_delegate", { objective: "Rename it", agents: [goOn] }));
   await say("MASTER Go on with it on the other model");
@@ -97,18 +109,21 @@ test("a worker that is stopped with Esc is picked from the list after a restart,
   expect(JSON.stringify(world.masterRequests().at(-2).messages)).toContain(`startFrom: ${startFrom}`);
   expect(JSON.stringify(world.childRequests().at(-1).messages)).toContain("half.txt");
 
-  await say("/dede undo renamer");
+  await type("/dede undo rename");
+  await see("renamer-check: succeeded");
+  await press("-l", "r");
+  await stopsShowing("renamer-check: succeeded");
+  await press("Enter");
   await see(`It went on from renamer, whose change is separate: /dede undo ${startFrom}`);
   await say(`/dede undo ${startFrom}`);
   await see("Take back the change");
   await press("Enter");
   await see("Took back the change");
-  await say("/dede list");
-  await see(/^ renamer \(dede_\w+\): cancelled; process, \S+, \$[\d.]+$/m);
   await press("-l", "/dede");
   await see(/^ ?\/dede *$/m);
   await press("Enter");
   await see(/renamer +cancelled +\S+ +\$[\d.]+ +rename$/m);
-  await press("Down", "Enter");
+  await press("-l", "cancel");
+  await press("Enter");
   await see(/diff +what it changed\n +apply +merge/);
 });

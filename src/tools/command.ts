@@ -101,9 +101,10 @@ async function namesFor(verb: string, services: Services): Promise<{ label: stri
   }
   const rows = usage.startsWith("<child>") ? (await roster(services)).map((entry) => entry.row()) : [];
   const namesakes = Map.groupBy(rows, ({ id }) => id);
-  return rows.reverse().map(({ id, handle, state }) => ({
-    label: namesakes.get(id)?.length === 1 ? id : handle,
-    description: `${id}: ${state}`,
+  // A name means the latest child that has it, so the earlier ones go by their handles.
+  return rows.toReversed().map((row) => ({
+    label: namesakes.get(row.id)?.at(-1) === row ? row.id : row.handle,
+    description: `${row.id}: ${row.state}`,
   }));
 }
 
@@ -118,7 +119,9 @@ export async function complete(services: Services, prefix: string): Promise<Auto
           value: /^[<o]/.test(usage) ? `${label} ` : label,
         }))
       : (await namesFor(verb, services).catch(() => [])).map((item) => ({ ...item, value: `${verb} ${item.label}` }));
-  const matching = items.filter(({ label }) => label.startsWith(name ?? verb) && label !== (name ?? verb));
-  // With nothing typed, Enter must run the bare command, and not take the first suggestion.
-  return verb !== "" && matching.length > 0 ? matching : null;
+  const typed = name ?? verb;
+  const matching = items.filter(({ label }) => label.startsWith(typed));
+  // Enter takes the first suggestion. That must not turn `/dede` into `/dede list`, or `fix` into `fix-2`.
+  const isWhole = verb === "" || items.some(({ label }) => label === typed);
+  return isWhole || matching.length === 0 ? null : matching;
 }

@@ -22,7 +22,9 @@ export async function pick(
     let cursor = 0;
     const narrow = (text: string): void => {
       filter = text;
-      matches = [...rows.keys()].filter((index) => searchable[index]?.includes(text.toLowerCase()));
+      // A match beyond the edge would show a row for no visible reason.
+      const isMatch = (row = ""): boolean => row.slice(0, tui.terminal.columns).includes(text.toLowerCase());
+      matches = [...rows.keys()].filter((index) => isMatch(searchable[index]));
       cursor = 0;
     };
     const move = (by: number): void => {
