@@ -189,7 +189,8 @@ export class KnownChild {
     const last = this.unsaved ?? turns.at(-1);
     const asks = live?.needsInput ? live.doing : this.liveness === "alive" ? question : undefined;
     const paneState = this.liveness === "alive" ? "idle" : "closed";
-    const atRest = this.isPane ? paneState : (last?.status ?? "closed");
+    // Version 0.1.0 kept a turn's status only in the journal.
+    const atRest = this.isPane ? paneState : (last?.status ?? this.resultOf()?.status ?? "closed");
     // A pane may have taken its first letter since the last look, and then there is no live turn to show yet.
     const status = live?.status ?? (this.isBusy ? "queued" : atRest);
     const doing = asks ?? live?.doing;

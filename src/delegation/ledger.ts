@@ -15,7 +15,7 @@ export class Ledger {
   readonly #master: Master;
   readonly #sessionCost: () => number;
   readonly #forkHits = new Map<string, number[]>();
-  #children = 0;
+  readonly #sessionIds = new Set<string>();
   #spending: Spending = {};
 
   /** `sessionCost` is what all of this session's children have spent, those at work included. */
@@ -58,7 +58,7 @@ export class Ledger {
   }
 
   book(result: LaneResult, deliveryId: string, booked: readonly string[] = []): void {
-    if (result.sessionId !== "" && booked.length === 0) this.#children++;
+    if (result.sessionId !== "" && booked.length === 0) this.#sessionIds.add(result.sessionId);
     for (const [name, usage] of Object.entries(result.usageByModel)) {
       if (booked.includes(name) || usage.totalTokens + usage.cost.total === 0) continue;
       const { provider, id: model } = splitModel(name);
@@ -74,8 +74,8 @@ export class Ledger {
 
   /** What has been booked since this was last asked. */
   takeRecent(): { children: number; spending: Spending } {
-    const recent = { children: this.#children, spending: this.#spending };
-    this.#children = 0;
+    const recent = { children: this.#sessionIds.size, spending: this.#spending };
+    this.#sessionIds.clear();
     this.#spending = {};
     return recent;
   }

@@ -61,6 +61,7 @@ function describeChild(child: KnownChild, row: ChildRow): (string | false | unde
   const copy = !child.isBusy && child.unlandedCopy;
   return [
     duty ? `duty: ${oneLine(duty, 256)}` : goal && `goal: ${oneLine(goal, 100)}`,
+    Boolean(child.record?.undone?.length) && "a person has undone its change",
     copy && `not applied: its work is kept in ${copy}/tree`,
     attachCommand && row.state !== "closed" && `attach: ${attachCommand}`,
   ];
