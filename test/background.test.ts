@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, test } from "vitest";
 import { extensionEntry, runPi } from "../scripts/harness/pi.ts";
@@ -102,7 +102,18 @@ describe.each(["process", "in-process"])("a background lane in the %s runtime", 
 });
 
 describe("deliveries", () => {
-  const get = shareWorld({ config: ISOLATED, settings: { compaction: { keepRecentTokens: 1 } } });
+  const slow = `let held;
+    export default (pi) => {
+      pi.registerCommand("hold", { handler: async (event) => { held = event; } });
+      for (const event of ["agent_settled", "input"])
+        pi.on(event, async (_, ctx) => {
+          if (event !== held) return;
+          held = undefined;
+          await ctx.ui.confirm("Go on?", event);
+        });
+    }`;
+  const settings = { compaction: { keepRecentTokens: 1 } };
+  const get = shareWorld({ config: ISOLATED, settings, installed: { "slow.ts": slow } });
   afterEach(() => expectExactCost(get()));
 
   /** Has these lanes finish while the master is in the middle of a turn. */
@@ -124,6 +135,24 @@ describe("deliveries", () => {
     for (const goal of ["one", "two", "three"]) await resultFor(world, goal);
     const later = world.masterRequests().slice(asked);
     expect(later.map(({ lastUser }) => lastUser.match(/^## /gm).length)).toEqual([3]);
+  });
+
+  test.each(["agent_settled", "input"])("a result waits for a slow %s handler, and comes once", async (event) => {
+    const world = get();
+    const answer = gate();
+    world.child = answer.step;
+    await world.delegate({ goal: event }, IN_PROCESS);
+    const stateFile = join(await sessionFolder(world), "state.json");
+    await world.pi.prompt(`/hold ${event}`);
+    const asked = world.pi.waitFor(({ method }) => method === "confirm");
+    const turn = world.pi.prompt("MASTER held");
+    const { id } = await asked;
+    answer.open();
+    await until(() => existsSync(stateFile) && readFileSync(stateFile, "utf8").includes(`"goal":"${event}"`));
+    expect((await delivered(world)).map(({ goal }) => goal)).not.toContain(event);
+    world.pi.answer({ type: "extension_ui_response", id, confirmed: true });
+    await turn;
+    await resultFor(world, event);
   });
 
   test("a result that is pending at Esc is added without waking the master", async () => {
@@ -227,6 +256,20 @@ describe("where results cannot be kept", () => {
     const { exitCode } = await runPi(world.sandbox, ["-e", extensionEntry, "-p", "MASTER"]);
     expect(exitCode).toBe(0);
     expect(world.masterRequests().at(-1).toolResults[0].text).toContain("> Answer to: printed");
+  });
+
+  test("a second Pi on the session, once the first has quit, does not repeat what the first delivered", async () => {
+    const answer = gate();
+    const world = await startWorld({ config: ISOLATED, child: byGoal({ first: answer.step }) });
+    const first = world.pi;
+    await world.delegate(lanes("first"), IN_PROCESS);
+    await world.start({ args: ["-c"] });
+    answer.open();
+    await resultFor({ ...world, pi: first }, "first");
+    await first.stop();
+    await world.delegate(lanes("second"), IN_PROCESS);
+    await resultFor(world, "second");
+    expect((await delivered(world)).map(({ goal }) => goal)).toEqual(["second"]);
   });
 
   test("an unwritable state folder makes a call wait and refuses a pane, and a lost journal loses no answer", async () => {

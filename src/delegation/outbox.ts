@@ -21,7 +21,6 @@ export class Outbox {
     this.#file = file;
     this.#state = state;
     this.#receipts = new Set(state.receipts);
-    for (const intent of state.intents) delete intent.ifInterrupted;
     for (const path of unreadable)
       master.warnOnce(
         `${path} is damaged or from a newer pi-dede. It is kept as it is, and the journals are read instead.`,
@@ -42,12 +41,13 @@ export class Outbox {
 
   /** Only one Pi at a time may keep a session's results. Gives the reason why this one cannot. */
   own(): string | undefined {
+    if (this.#lock) return undefined;
+    const { sessionFolder } = this.#master;
     try {
-      const lock =
-        this.#lock ??
-        tryLock(join(this.#master.sessionFolder, "owner"), { name: `another Pi (process ${process.pid})` });
+      const lock = tryLock(join(sessionFolder, "owner"), { name: `another Pi (process ${process.pid})` });
       if ("heldBy" in lock) return `${lock.heldBy} has this session open, and its children report there`;
       this.#lock = lock;
+      this.#takeOver(openState(sessionFolder).state);
     } catch (error) {
       return messageOf(error);
     }
@@ -122,5 +122,13 @@ export class Outbox {
     this.save();
     this.#lock?.release();
     this.#lock = undefined;
+  }
+
+  /** The last owner may have gone on since we read the file. What the journals hold is found again, and the rest is not. */
+  #takeOver({ intents, receipts }: State): void {
+    const unjournalled = intents.filter(({ source }) => !("turnId" in source));
+    this.drop([...receipts, ...unjournalled.map(({ id }) => id)]);
+    for (const id of receipts) this.#receipts.add(id);
+    for (const { ifInterrupted: _, ...intent } of unjournalled) this.#state.intents.push(intent);
   }
 }

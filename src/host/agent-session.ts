@@ -31,6 +31,15 @@ export function sessionOf(ctx: ExtensionContext): AgentSession {
   return found;
 }
 
+/**
+ * Pi also calls itself idle while extensions handle the end of a run, or a prompt that is about to start one.
+ * A run that was asked for then would be put off unannounced, or would have that prompt refused.
+ */
+export function isAtRest(session: AgentSession): boolean {
+  const { _isEmittingAgentSettled: isSettling, _promptPreflightCount: promptsOnTheirWay } = Object(session);
+  return session.isIdle && !isSettling && !promptsOnTheirWay;
+}
+
 type Agent = AgentSession["agent"];
 type Hook = "transformContext" | "beforeToolCall" | "afterToolCall";
 
@@ -56,13 +65,15 @@ export function lentTool(session: AgentSession, name: string): ToolDefinition | 
   return isEmbedded ? session.getToolDefinition(name) : undefined;
 }
 
+export type Hooks = Pick<Extension, "path" | "handlers">;
+
 /**
  * Pi's runner, seen with only some extensions or with another context for their handlers.
  * The extensions themselves are the same, with all their state.
  */
 export function runnerWith(
   runner: ExtensionRunner,
-  changes: { extensions?: readonly Pick<Extension, "path" | "handlers">[]; createContext?(): ExtensionContext },
+  changes: { extensions?: readonly Hooks[]; createContext?(): ExtensionContext },
 ): ExtensionRunner {
   return Object.assign(Object.create(runner), changes);
 }
