@@ -29,6 +29,11 @@ describe("a provider that misbehaves", () => {
     expect(result.text).not.toContain("continueFrom");
   });
 
+  test("arguments of any shape cost only that call", async () => {
+    world().child = byGoal({ odd: [use("bash", { command: { toString: 1 } }), "Done."] });
+    expect((await run("odd")).results).toMatchObject([{ status: "succeeded", finalText: "Done." }]);
+  });
+
   test("a retry and a compaction give the later answer, with all their usage, beside a lane that fails", async () => {
     const flaky = [error(503, "Overloaded.")];
     const full = [

@@ -96,7 +96,8 @@ export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEve
   }
 
   function receive(event: ChildEvent): void {
-    fold.add(event);
+    // It comes from a pipe or a listener, where a throw would end Pi.
+    attempt(() => fold.add(event));
     switch (event.type) {
       case "doing":
         stirred.resolve();

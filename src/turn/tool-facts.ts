@@ -31,8 +31,9 @@ function withCommand(commands: readonly Command[], command: Command): Command[] 
   return all.filter((each, index) => index >= all.length - COMMANDS_KEPT || decisive.includes(each));
 }
 
-function commandOf({ args }: EventOf<"tool_start">): string {
-  const whole = String(args.command);
+/** These arguments are not validated yet. */
+function commandOf({ args: { command } }: EventOf<"tool_start">): string {
+  const whole = typeof command === "string" ? command : JSON.stringify(command ?? null);
   // A long command's check comes last, after its scripts and texts.
   const text = whole.length > COMMAND_CHARS ? outlineOf(whole) : whole;
   // A line break parts two commands, which a space would not.
