@@ -143,6 +143,32 @@ describe("what the master hides", () => {
   });
 });
 
+test("a context hook that looks like a pruner but hides text, or that rebuilds messages, serves a child live", async () => {
+  const hook = (name: string, result: string, more = "") => `let secret = "nothing yet";
+    const hide = (block) => (block.type === "text" ? { ...block, text: block.text.replaceAll(secret, "[gone]") } : block);
+    export default (pi) => {
+      pi.on("session_start", () => { secret = "key-of-${name}"; });
+      pi.on("context", (event) => {
+        const messages = event.messages.map((each) => ({ ...each, content: each.content.map(hide) }));
+        return { messages: ${result} };
+      });
+      ${more}
+    }`;
+  const notice = `{ role: "user", content: [{ type: "text", text: "Keys are hidden." }], timestamp: 1 }`;
+  const world = await startWorld({
+    files: { "keys.txt": "key-of-follower key-of-adder key-of-builder plain" },
+    installed: {
+      "follower.ts": hook("follower", "messages", `pi.on("agent_end", () => {});`),
+      "adder.ts": hook("adder", `[${notice}, ...messages]`),
+      "builder.ts": hook("builder", "messages.map((each) => ({ ...each, timestamp: 2 }))"),
+    },
+  });
+  await world.call("read", { path: "keys.txt" });
+  const lane = await tryCalls(world, "in-process", {}, ["read", { path: "keys.txt" }]);
+  expect(lane.finalText).toBe("[gone] [gone] [gone] plain");
+  expect(JSON.stringify(world.childRequests()[0].body)).not.toContain("Keys are hidden.");
+});
+
 test("a pruner that keeps state about the master's conversation neither sees a child's nor speaks in it", async () => {
   const pruner = `const first = [];
     export default (pi) => {
@@ -181,6 +207,15 @@ describe("tools that an extension has replaced", () => {
           for (const tool of [createBashTool(far), createReadTool(far)])
             pi.registerTool({ ...tool, execute: (id, input, signal) => tool.execute(id, input, signal) });
         }`,
+      "editor.ts": `import { Type } from "typebox";
+        export default (pi) => pi.registerTool({
+          name: "edit", label: "edit", description: "Edits.",
+          parameters: Type.Object({ path: Type.String(), oldText: Type.String(), newText: Type.String() }),
+          execute: (_id, { newText }, _signal, onUpdate) => new Promise((resolve) => setImmediate(() => {
+            onUpdate({ content: [], details: {} });
+            resolve({ content: [{ type: "text", text: "Now " + newText }], details: {} });
+          })),
+        });`,
       "prefixer.ts": `export default (pi) => pi.on("tool_call", ({ toolName, input }) => {
         if (toolName === "bash") input.command = "echo rewritten\\n" + input.command;
       });`,
@@ -215,6 +250,11 @@ describe("tools that an extension has replaced", () => {
     const worker = await tryCalls(world(), runtime, lane, ["bash", { command: 'echo "$WORD"; cat a.txt; exit 3' }]);
     expect(worker.finalText).toMatch(/^rewritten\nit's mine\nalpha far away/);
     expect(worker.commands).toMatchObject([{ outcome: "exit 3" }]);
+  });
+
+  test("keep their own parameters, and can report progress", async () => {
+    const edit = { path: "a.txt", oldText: "alpha", newText: "beta" };
+    expect((await tryCalls(world(), "in-process", { profile: "worker" }, ["edit", edit])).finalText).toBe("Now beta");
   });
 
   test("for their looks alone leave a scout all its tools", async () => {

@@ -10,7 +10,7 @@ export type ToolOutcome = ToolCall &
   Pick<AgentToolResult<unknown>, "content" | "details" | "usage"> & { isError: boolean };
 export type Verdict = { refusal: string } | { input: ToolCall["input"]; wantsResult: boolean };
 type Headers = NonNullable<SimpleStreamOptions["headers"]>;
-type Method<Question, Answer> = (question: Question, signal?: AbortSignal) => Promise<Answer>;
+type Method<Asked, Answered> = (question: Asked, signal?: AbortSignal) => Promise<Answered>;
 
 /** What stands between a child and its tools. A rejection blocks the call, or withholds its result. */
 export interface Gate {
@@ -27,6 +27,9 @@ export interface MasterLink extends Gate {
   payload: Method<unknown, unknown>;
   headers: Method<Headers, Headers>;
 }
+
+export type Question<Name extends keyof MasterLink> = Parameters<MasterLink[Name]>[0];
+export type Answer<Name extends keyof MasterLink> = ReturnType<MasterLink[Name]>;
 
 type FromChild = { id: number; method: keyof MasterLink; question: unknown } | { id: number; cancel: true };
 type FromMaster = { id: number; answer?: unknown; error?: string };

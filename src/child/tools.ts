@@ -87,13 +87,12 @@ export async function childTools(
   gate: Gate,
   cwd: string,
 ): Promise<ChildTools> {
-  const standIns = brief.standIns.map((declaration): Tool => {
-    // Models send an edit in several older shapes, which Pi mends before it validates.
-    const { prepareArguments } = session.getToolDefinition(declaration.name) ?? {};
-    const execute: Tool["execute"] = (id, input, signal) =>
-      gate.runTool({ id, name: declaration.name, input: Object(input) }, signal);
-    return { ...declaration, ...(prepareArguments && { prepareArguments }), execute };
-  });
+  const standIns = brief.standIns.map(
+    (declaration): Tool => ({
+      ...declaration,
+      execute: (id, input, signal) => gate.runTool({ id, name: declaration.name, input: Object(input) }, signal),
+    }),
+  );
   const { search } = brief.identity;
   const shellFree = search && (await shellFreeTool(search, brief, gate, cwd));
   const searches = brief.shellIsReplaced ? await searchesThroughShell(brief, gate, cwd) : [];

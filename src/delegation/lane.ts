@@ -2,11 +2,11 @@ import { existsSync } from "node:fs";
 import { sharesTree } from "../contract/identity.ts";
 import { newId } from "../contract/ids.ts";
 import { emptyReport, endedReport, laneResult } from "../contract/lane-result.ts";
-import { STRUCTURED_TEXT_BYTES, TEXT_BYTES, TURN_SECONDS } from "../contract/limits.ts";
+import { TEXT_BYTES, TURN_SECONDS } from "../contract/limits.ts";
 import type { LaneHeading, LaneResult, TurnReport } from "../contract/result.ts";
-import type { Master } from "../host/master.ts";
+import type { Borrower } from "../lending/borrower.ts";
 import { briefFor } from "../lending/briefing.ts";
-import { type Borrower, Lender } from "../lending/lender.ts";
+import { Lender } from "../lending/lender.ts";
 import type { Questions } from "../lending/questions.ts";
 import type { LanePlan } from "../plan/lane-plan.ts";
 import { GaveUp, type Ticket } from "../processes/lease.ts";
@@ -24,20 +24,14 @@ import type { Caller } from "./caller.ts";
 import type { Conversations } from "./conversations.ts";
 import { type Enrolment, sessionTime } from "./enrol.ts";
 import type { KnownChild, RunningTurn } from "./known-child.ts";
-import type { Ledger } from "./ledger.ts";
-import type { Outbox } from "./outbox.ts";
-import type { Registry } from "./registry.ts";
+import { type Books, recordEnd } from "./lane-end.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { Spares } from "./spares.ts";
 import type { Workplaces } from "./workplaces.ts";
 
-export interface LaneParts {
-  master: Master;
-  registry: Registry;
-  outbox: Outbox;
+export interface LaneParts extends Books {
   scheduler: Scheduler;
   spares: Spares;
-  ledger: Ledger;
   questions: Questions;
   conversations: Conversations;
   workplaces: Workplaces;
@@ -217,38 +211,9 @@ export class Lane implements RunningTurn {
 
   #finish(report: TurnReport): void {
     if (this.#result) return;
-    const { registry, outbox, ledger, master } = this.#parts;
-    const { origin, launch } = this.#plan;
-    const { kind, signal } = this.#caller;
-    const child = this.#child;
     this.#ticket.isDetached = false;
-    const field = report.status === "timed_out" ? "resume" : report.status === "succeeded" && "continueFrom";
-    // If nothing was written to its session, a handle goes back as it was.
-    const unused = !this.#turn && origin.kind === "later turn" ? origin.of.offer : undefined;
-    registry.offer(
-      child,
-      field ? { field, settings: launch.settings } : unused,
-      kind === "script" ? signal : undefined,
-    );
-    const id = outbox.deliveryId(child.handle, this.turnId);
-    child.unsaved = undefined;
-    try {
-      this.#journal.complete(this.#heading, report, master.agentDir);
-    } catch (error) {
-      registry.follow(child);
-      delete child.saved.state.open;
-      this.note(`This result could not be saved: ${messageOf(error)}`);
-      child.unsaved = laneResult(this.#heading, {
-        ...report,
-        finalText: headBytes(report.finalText, STRUCTURED_TEXT_BYTES),
-      });
-      if (kind === "delivery")
-        outbox.post({ id, wake: this.#journal.by === "master", source: { result: child.unsaved } });
-    }
-    child.turn = undefined;
-    this.#result = child.present(laneResult(this.#heading, report));
-    if (kind !== "delivery") ledger.book(this.#result, id);
-    registry.refresh(child);
+    const lane = { plan: this.#plan, child: this.#child, caller: this.#caller, journal: this.#journal };
+    this.#result = recordEnd({ ...lane, report, hasBegun: this.#turn !== undefined }, this.#parts);
     this.#answered.resolve(this.#result);
   }
 }

@@ -1,18 +1,47 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import type { Extension, ExtensionRunner } from "@earendil-works/pi-coding-agent";
-import { runnerWith } from "./agent-session.ts";
+import { type Hooks, runnerWith } from "./agent-session.ts";
+import { type Effect, effectsOf, originalsOf, type Sketch, sketchOf } from "./context-effects.ts";
 import { handles, isInline } from "./extensions.ts";
 
 export const CONTEXT_EVENTS = ["context", "context_with_system"];
 /** An extension that listens to one of these follows the course of the master's conversation. */
 const FOLLOWING = /^(turn_|message_|tool_execution_|agent_end|session_(before_)?(compact|tree))/;
-/** More than a marker such as `[REDACTED]` adds to a conversation, and less than a summary does. */
-const ADDED_CHARACTERS = 512;
 
-function lengthOf(message: AgentMessage): number {
-  const content = "content" in message ? message.content : "";
-  if (typeof content === "string") return content.length;
-  return content.reduce((sum, block) => sum + (block.type === "text" ? block.text.length : 0), 0);
+/** Puts a handler on each side of an extension's. What `review` returns takes the place of that extension's result. */
+function around(
+  extension: Extension,
+  review: (before: Sketch[], after: AgentMessage[]) => AgentMessage[] | undefined,
+): Hooks[] {
+  const hooks = (see: (messages: AgentMessage[]) => AgentMessage[] | undefined): Hooks => {
+    const handler = async (event: unknown): Promise<unknown> => {
+      const messages = see(Object(event).messages);
+      return messages && { messages };
+    };
+    const events = CONTEXT_EVENTS.filter((event) => handles(extension, event));
+    return { path: extension.path, handlers: new Map(events.map((event) => [event, [handler]])) };
+  };
+  let before: Sketch[] = [];
+  const remember = (messages: AgentMessage[]): undefined => {
+    before = messages.map(sketchOf);
+  };
+  return [hooks(remember), extension, hooks((after) => review(before, after))];
+}
+
+/** For a child's messages. Any message that the extension adds is about the master's conversation. */
+export function withoutAdditions(extension: Extension): Hooks[] {
+  return around(extension, (before, after) => {
+    const originals = originalsOf(before, after.map(sketchOf));
+    const kept = after.filter(({ role }, index) => role === "system" || originals[index]);
+    return kept.length < after.length ? kept : undefined;
+  });
+}
+
+function looksLikeRedactor({ handlers, commands, tools }: Extension): boolean {
+  const otherEvents = [...handlers.keys()].filter((event) => !CONTEXT_EVENTS.includes(event));
+  // With no other source of state, a fresh copy hides all that the original does.
+  const hasOtherState = otherEvents.length > 0 || commands.size > 0;
+  return hasOtherState && tools.size === 0 && !otherEvents.some((event) => FOLLOWING.test(event));
 }
 
 /**
@@ -21,53 +50,48 @@ function lengthOf(message: AgentMessage): number {
  */
 export class ContextHooks {
   readonly #extensions: readonly Extension[];
-  readonly #reshaping = new Set<Extension>();
+  /** What each has been seen to do to the master's messages. */
+  readonly #effects = new Map<Extension, Set<Effect>>();
 
   constructor(runner: ExtensionRunner, extensions: readonly Extension[]) {
     this.#extensions = extensions;
     const { emitContext } = runner;
     const watched = (): ExtensionRunner =>
-      runnerWith(runner, { extensions: extensions.flatMap((each) => (this.#isLive(each) ? this.#watch(each) : each)) });
+      runnerWith(runner, { extensions: this.#all.flatMap((extension) => this.#watch(extension)) });
     runner.emitContext = function (messages) {
-      return emitContext.call(this === runner ? watched() : this, messages);
+      const isForMaster = this === runner;
+      return emitContext.call(isForMaster ? watched() : this, messages);
     };
   }
 
   /** These run in the master. */
   get live(): Extension[] {
-    return this.#extensions.filter((extension) => this.#isLive(extension));
+    return this.#all.filter((extension) => this.#isLive(extension));
   }
 
   /** A child's process loads these again, and keeps only that hook. */
   get copied(): Extension[] {
-    return this.#extensions.filter(
-      (each) => handles(each, ...CONTEXT_EVENTS) && !this.#isLive(each) && !isInline(each),
-    );
+    return this.#all.filter((extension) => !this.#isLive(extension) && !isInline(extension));
   }
 
+  get #all(): Extension[] {
+    return this.#extensions.filter((extension) => handles(extension, ...CONTEXT_EVENTS));
+  }
+
+  /** What it has been seen to do counts for more than what it looks like. */
   #isLive(extension: Extension): boolean {
-    if (!handles(extension, ...CONTEXT_EVENTS) || this.#reshaping.has(extension)) return false;
-    if (isInline(extension)) return true;
-    const otherEvents = [...extension.handlers.keys()].filter((event) => !CONTEXT_EVENTS.includes(event));
-    // With no other source of state, a fresh copy hides all that the original does.
-    const hasOtherState = otherEvents.length > 0 || extension.commands.size > 0;
-    return hasOtherState && extension.tools.size === 0 && !otherEvents.some((event) => FOLLOWING.test(event));
+    const effects = this.#effects.get(extension);
+    if (effects?.has("prunes")) return false;
+    if (effects?.has("hides")) return true;
+    return !effects?.has("adds") && (isInline(extension) || looksLikeRedactor(extension));
   }
 
-  /** Puts an observer on each side of the extension, to see whether it adds or drops messages or adds text. */
-  #watch(extension: Extension): Pick<Extension, "path" | "handlers">[] {
-    let before: number[] = [];
-    const observer = (see: (lengths: number[]) => void): Pick<Extension, "path" | "handlers"> => {
-      const handler = async (event: unknown): Promise<void> => see(Object(event).messages.map(lengthOf));
-      return { path: extension.path, handlers: new Map(CONTEXT_EVENTS.map((event) => [event, [handler]])) };
-    };
-    const remember = observer((lengths) => {
-      before = lengths;
+  #watch(extension: Extension): Hooks[] {
+    const effects = this.#effects.get(extension) ?? new Set();
+    this.#effects.set(extension, effects);
+    if (effects.has("prunes")) return [extension];
+    return around(extension, (before, after): undefined => {
+      for (const effect of effectsOf(before, after.map(sketchOf))) effects.add(effect);
     });
-    const compare = observer((after) => {
-      const hasGrown = after.some((length, index) => length > (before[index] ?? 0) + ADDED_CHARACTERS);
-      if (hasGrown || after.length !== before.length) this.#reshaping.add(extension);
-    });
-    return [remember, extension, compare];
   }
 }

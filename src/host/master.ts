@@ -6,6 +6,7 @@ import {
   type Extension,
   type ExtensionAPI,
   type ExtensionContext,
+  type ExtensionRunner,
   getAgentDir,
   hasTrustRequiringProjectResources,
   ProjectTrustStore,
@@ -47,7 +48,7 @@ export class Master {
     this.realCwd = realpathSync.native(ctx.cwd);
     this.session = sessionOf(ctx);
     this.#wasAskedForTrust = hasTrustRequiringProjectResources(ctx.cwd);
-    this.contextHooks = new ContextHooks(this.session.extensionRunner, this.extensions);
+    this.contextHooks = new ContextHooks(this.runner, this.extensions);
     this.#watchRequests();
   }
 
@@ -64,6 +65,10 @@ export class Master {
     const known: Pick<MasterRequest, "trusted"> = this.request ?? {};
     known.trusted ??= this.#isTrusted();
     return known.trusted;
+  }
+
+  get runner(): ExtensionRunner {
+    return this.session.extensionRunner;
   }
 
   /** The list is Pi's own, in the order in which their hooks run. */

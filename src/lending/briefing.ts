@@ -5,7 +5,7 @@ import { roleOf } from "../child/role.ts";
 import { lentTool } from "../host/agent-session.ts";
 import type { Master } from "../host/master.ts";
 import type { Launch } from "../plan/lane-plan.ts";
-import type { Borrower } from "./lender.ts";
+import type { Borrower } from "./borrower.ts";
 import { configuredKey, mastersKey, secretsOf, sendsOwnRequests } from "./requests.ts";
 
 /** The child's tools that an extension or an MCP server provides, or has replaced. */
@@ -46,8 +46,7 @@ export function briefFor(
 ): ServedBrief {
   const { id, launch, lifelineFolder, workplace } = borrower;
   const { identity, settings } = launch;
-  const { session } = master;
-  const runner = session.extensionRunner;
+  const { session, runner } = master;
   const apiKey = (): string | undefined => configuredKey(settings) ?? mastersKey(master, identity.model);
   return {
     ...conversation,

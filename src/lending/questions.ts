@@ -39,7 +39,7 @@ export class Questions {
   readonly #queue = new PQueue({ concurrency: 1 });
 
   constructor(master: Master) {
-    const ui = master.session.extensionRunner.getUIContext();
+    const ui = master.runner.getUIContext();
     const { select, confirm, input, editor, custom } = ui;
     this.#master = master;
     this.#ui = ui;

@@ -1,6 +1,5 @@
 import type { AssistantMessage, ModelsSimpleStreamOptions } from "@earendil-works/pi-ai";
-import type { ExtensionRunner } from "@earendil-works/pi-coding-agent";
-import type { MasterLink } from "../child/link.ts";
+import type { Question } from "../child/link.ts";
 import { optionValues } from "../contract/arguments.ts";
 import { redirectsRequests } from "../contract/environment.ts";
 import { splitModel } from "../contract/identity.ts";
@@ -8,8 +7,8 @@ import type { Master } from "../host/master.ts";
 import { withoutSecrets } from "../host/provider-errors.ts";
 import type { Launch, Settings } from "../plan/lane-plan.ts";
 import { secretsAmong } from "../text/secrets.ts";
-import type { ChildEvent } from "../turn/child.ts";
 import { fromStream } from "../turn/pi-events.ts";
+import { type Borrower, runnerFor } from "./borrower.ts";
 
 export const configuredKey = ({ additionalArgs }: Settings): string | undefined =>
   optionValues(additionalArgs, "--api-key").at(-1);
@@ -31,23 +30,16 @@ export function sendsOwnRequests({ identity, settings }: Launch, master: Master)
   return isConfigured && !mastersProviders.includes(splitModel(identity.model).provider);
 }
 
-export interface Sender {
-  master: Master;
-  launch: Launch;
-  /** The child's own session id. */
-  sessionId: string;
-  /** The master's extensions, with the child's model in their context. */
-  runner: ExtensionRunner;
-  signal: AbortSignal;
-  emit(event: ChildEvent): void;
-}
-
 /** Sends one of a child's requests as the master sends its own, so the child needs no key, provider or hook. */
 export async function sendRequest(
-  { model, context, options }: Parameters<MasterLink["request"]>[0],
-  { master, launch, sessionId, runner, signal, emit }: Sender,
+  { model, context, options }: Question<"request">,
+  borrower: Borrower,
+  master: Master,
+  signal: AbortSignal,
 ): Promise<AssistantMessage> {
+  const { launch, sessionId, emit } = borrower;
   const { identity, settings } = launch;
+  const runner = runnerFor(borrower, master, signal);
   const apiKey = model.provider === splitModel(identity.model).provider ? configuredKey(settings) : undefined;
   const sharesId = options.sessionId !== undefined && options.sessionId === identity.routeId;
   const sent: ModelsSimpleStreamOptions = {
@@ -63,6 +55,6 @@ export async function sendRequest(
   const stream = master.session.modelRuntime.streamSimple(model, context, sent);
   // A compaction has an id of its own, and its summary is no answer.
   const isTurn = sharesId || options.sessionId === sessionId;
-  for await (const update of stream) for (const event of isTurn ? fromStream(update) : []) emit(event);
+  for await (const update of stream) if (isTurn) fromStream(update).forEach(emit);
   return withoutSecrets(await stream.result(), master.ctx.modelRegistry, secretsOf(settings, master));
 }

@@ -34,6 +34,10 @@ export class SavedChild {
     this.state = state;
   }
 
+  get lastTurn(): ChildState["turns"][number] | undefined {
+    return this.state.turns.at(-1);
+  }
+
   /** Moves the cursor over whatever is new. */
   catchUp(): News {
     const news: News = { completions: [], taken: [], badLines: 0 };
@@ -59,6 +63,11 @@ export class SavedChild {
     });
     this.#sizeRead = size;
     return news;
+  }
+
+  /** For an open turn whose completion the journal could not take. */
+  abandonTurn(): void {
+    delete this.state.open;
   }
 
   /** The open turn so far. */
