@@ -88,7 +88,7 @@ describe("a guard's question", () => {
 test("in a terminal, a guard's own dialog is shown, a draft cannot answer one, and Esc leaves none open", async () => {
   const world = await startWorld(options);
   await world.pi.stop();
-  const { press, see, stopsShowing, type, say } = await openTerminal(world.sandbox, 100, []);
+  const { press, screen, see, stopsShowing, type, say } = await openTerminal(world.sandbox, 100, []);
 
   world.child = writesItsGoal;
   for (const key of ["n", "y"]) {
@@ -116,8 +116,10 @@ test("in a terminal, a guard's own dialog is shown, a draft cannot answer one, a
   world.child = readsItsGoal;
   world.masterReplies.push(callOf(readers("a", "b", "c")));
   await say("MASTER read");
-  for (const name of ["a", "b", "c"]) {
-    await see(`Lane on-${name}: Allow?`);
+  for (let left = "abc"; left !== ""; ) {
+    const question = new RegExp(`Lane on-([${left}]): Allow\\?`);
+    await see(question);
+    left = left.replace(question.exec(await screen())[1], "");
     await press("Escape");
   }
   await see("3 to check");

@@ -38,8 +38,8 @@ export async function enforceBrief(subject: Subject, brief: Brief, gate: Gate): 
   // Providers route by this id, so it leads the child to the cache that it extends.
   session.agent.sessionId = identity.routeId ?? session.sessionId;
   const name = NAME_PREFIX + brief.id;
-  if (session.sessionName !== name && (session.sessionName ?? name).startsWith(NAME_PREFIX))
-    session.setSessionName(name);
+  const isNamedByPerson = session.sessionName?.startsWith(NAME_PREFIX) === false;
+  if (!isNamedByPerson && session.sessionName !== name) session.setSessionName(name);
   keepBehindMaster(subject, brief);
 }
 

@@ -1,7 +1,6 @@
 import { type Config, loadConfig } from "../config/load.ts";
 import { passedOverIn } from "../config/profile.ts";
 import type { Spending } from "../contract/usage.ts";
-import { lazily } from "../host/lazily.ts";
 import type { Master, MasterRequest } from "../host/master.ts";
 import { Questions } from "../lending/questions.ts";
 import type { LanePlan, Planning } from "../plan/lane-plan.ts";
@@ -19,7 +18,7 @@ import { Ledger } from "./ledger.ts";
 import { Outbox } from "./outbox.ts";
 import { Registry } from "./registry.ts";
 import { Scheduler } from "./scheduler.ts";
-import { newCopyFolder, Spares, takesFreshCopy } from "./spares.ts";
+import { copyAt, newCopyFolder, Spares, takesFreshCopy } from "./spares.ts";
 import { Workplaces } from "./workplaces.ts";
 
 /** What one master session holds for its children. Tool calls, background lanes and workflows all come through here. */
@@ -118,12 +117,7 @@ export class Delegation implements LaneParts {
   }
 
   copyAt(folder: string): Promise<PrivateCopy> {
-    const copy = lazily(() => import("../work/private-copy.ts")).then(
-      ({ PrivateCopy }) => new PrivateCopy(siteOf(this.master), folder),
-    );
-    // The lane that waits for it reports the fault.
-    copy.catch(() => {});
-    return copy;
+    return copyAt(this.master, folder);
   }
 
   /** Ends the master's turn, and gives what its children cost. */

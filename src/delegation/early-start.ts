@@ -82,11 +82,14 @@ export class EarlyStart {
         PROSE.includes(key) ? undefined : value,
       );
       if (settings === guessing.settings) return;
-      const planning = this.#planner.planning(config);
-      const plans = this.#plansFor(lanes.length > 0 ? lanes : [{ id: "", goal: "" }], call, planning);
       const isRuntimeKnown = call.runtime !== undefined || partial.arguments.runtime === undefined;
-      if (!plans || !isRuntimeKnown || (lanes.length === 0 && partial.arguments.agents === undefined)) return;
-      if (!this.#prepare(partial.id, plans, !isComplete && lanes.length === 2)) return;
+      const hasBegunLanes = lanes.length > 0 || partial.arguments.agents !== undefined;
+      if (!isRuntimeKnown || !hasBegunLanes) return;
+      // Until a lane has said more, the guess is one with every default.
+      const expected = lanes.length > 0 ? lanes : [{ id: "", goal: "" }];
+      const plans = this.#plansFor(expected, call, this.#planner.planning(config));
+      const expectsThird = !isComplete && lanes.length === 2;
+      if (!plans || !this.#prepare(partial.id, plans, expectsThird)) return;
       guessing.settings = settings;
       guessing.guesses++;
     } catch {

@@ -40,8 +40,9 @@ export function enrol(
   };
   let isOpen = false;
   const openSession = (cwd: string): void => {
-    if (!isOpen) session.write(cwd, origin.kind === "copy" ? origin.entries : []);
-    if (!isOpen && isListed) backdate(session.file, timeBehind(master) ?? 0);
+    if (isOpen) return;
+    session.write(cwd, origin.kind === "copy" ? origin.entries : []);
+    if (isListed) backdate(session.file, timeBehind(master) ?? 0);
     isOpen = true;
   };
   return { record, openSession };

@@ -162,9 +162,10 @@ export class KnownChild {
 
   /** A finished turn, by default the latest. */
   resultOf(turnId?: string): LaneResult | undefined {
-    const id = turnId ?? this.saved.state.turns.at(-1)?.turnId;
-    const result = (turnId === undefined && this.unsaved) || (id !== undefined && this.saved.resultOf(id));
-    return result ? this.present(result) : undefined;
+    if (turnId === undefined && this.unsaved) return this.present(this.unsaved);
+    const id = turnId ?? this.saved.lastTurn?.turnId;
+    const result = id === undefined ? undefined : this.saved.resultOf(id);
+    return result && this.present(result);
   }
 
   /** Adds what is so of the child now, and was not at the turn: the way to go on with it, and the way to its pane. */

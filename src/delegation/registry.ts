@@ -35,11 +35,16 @@ function idleHandles(): LRUCache<string, KnownChild> {
 }
 
 function whyEnded({ expiry, unsaved, saved }: KnownChild): string {
-  const { status } = unsaved ?? saved.state.turns.at(-1) ?? {};
+  const { status } = unsaved ?? saved.lastTurn ?? {};
   if (expiry) return expiry;
   if (status === "failed" || status === "cancelled")
     return `ended when its child ${status === "failed" ? "failed" : "was cancelled"}`;
   return "ended when the master's session last ended or reloaded";
+}
+
+function onlyOneCalled(name: string, children: KnownChild[]): KnownChild | undefined {
+  const called = children.filter(({ id }) => id === name);
+  return called.length === 1 ? called[0] : undefined;
 }
 
 export const nameList = (children: readonly { id: string; handle: string }[]): string =>
@@ -111,8 +116,7 @@ export class Registry {
   /** By handle, or by a lane's id where that can mean only one child. */
   find(name: string): ReturnType<Planning["find"]> {
     const all = this.all();
-    const [named, namesake] = this.get(name) ? [] : all.filter(({ id }) => id === name);
-    const child = this.get(name) ?? (namesake ? undefined : named);
+    const child = this.get(name) ?? onlyOneCalled(name, all);
     if (!child)
       return {
         why: `the handle ${oneLine(name, 60)} is unknown in this session. The latest children: ${nameList(all)}.`,

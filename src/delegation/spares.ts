@@ -21,6 +21,14 @@ interface Spare {
 
 export const newCopyFolder = (master: Master): string => join(copiesFolder(siteOf(master).storeFolder), newId());
 
+export function copyAt(master: Master, folder: string): Promise<PrivateCopy> {
+  const loaded = lazily(() => import("../work/private-copy.ts"));
+  const copy = loaded.then(({ PrivateCopy }) => new PrivateCopy(siteOf(master), folder));
+  // The lane that waits for it reports the fault.
+  copy.catch(() => {});
+  return copy;
+}
+
 /** Only a child with no past can take a copy that was made ahead. */
 export const takesFreshCopy = ({ launch, origin }: LanePlan): boolean =>
   Boolean(launch.identity.worktree) && origin.kind === "empty" && launch.runtime !== "pane";
@@ -69,10 +77,8 @@ export class Spares {
     const copies = this.#copies.get(owner) ?? [];
     this.#copies.set(owner, copies);
     while (copies.length < count) {
-      const [site, folder] = [siteOf(this.#master), newCopyFolder(this.#master)];
-      const copy = lazily(() => import("../work/private-copy.ts")).then(
-        ({ PrivateCopy }) => new PrivateCopy(site, folder),
-      );
+      const folder = newCopyFolder(this.#master);
+      const copy = copyAt(this.#master, folder);
       attempt(async () => (await copy).prepare());
       copies.push({ folder, copy });
     }

@@ -89,7 +89,8 @@ export async function dispatch(services: Services, call: Call, request: Request)
   const plan = (): (LanePlan | Steering)[] =>
     planCall(call, { ...delegation.planning(config, request.origin), readersInProcess: request.kind === "script" });
   let planned = plan();
-  const [hasPane, hasCopy] = [lanesOf(planned).some(isPane), lanesOf(planned).some(({ heading }) => heading.worktree)];
+  const hasPane = lanesOf(planned).some(isPane);
+  const hasCopy = lanesOf(planned).some(({ heading }) => heading.worktree);
   const notes: string[] = [];
   if (hasCopy) await checkCopies(lanesOf(planned), master);
   const needsBackground = hasPane || (call.background === true && master.ctx.hasUI);

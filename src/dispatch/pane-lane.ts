@@ -9,7 +9,6 @@ import type { Delegation } from "../delegation/delegation.ts";
 import type { KnownChild } from "../delegation/known-child.ts";
 import { patienceMs, stopwatch } from "../delegation/pane-deadline.ts";
 import type { LanePlan } from "../plan/lane-plan.ts";
-
 import { type Dispatched, NOT_OWED, owing } from "./recipient.ts";
 
 /** Stops the pane if the caller cancels. False if it is still busy after `ms`. */
@@ -60,7 +59,7 @@ export function startPane(
       const cause = `It gave up after waiting ${ms / 1000} s for the pane to end its turn. That result will come later.`;
       return child.present(failedLane(plan.heading, cause));
     }
-    turnId = child.saved.state.turns.at(-1)?.turnId;
+    turnId = child.saved.lastTurn?.turnId;
     result = child.resultOf() ?? result;
     deliveries.collect(result, `${turnId}`);
     // A script may have more agents than there can be panes. A follow-up reopens this one.
