@@ -166,6 +166,14 @@ describe("on a fake clock", () => {
     expect(armed).toEqual([33_000, undefined, 23_000, 9000, undefined, 8000]);
   });
 
+  test("no longer pauses once a question has gone unanswered", async () => {
+    const { heard, emit } = begin(30);
+    emit({ type: "declined", question: "May it?" });
+    emit({ type: "asking", question: "May it now?" });
+    await pass(40);
+    expect(Object.fromEntries(heard)).toMatchObject({ abort: 30 });
+  });
+
   describe("with a cost limit of $1 for the lane and $10 for the session", () => {
     function beginCapped(spentByOthers = 0) {
       const capAt = (cost: number) => nearestCap({ lane: 1, session: 10 }, cost, () => spentByOthers + cost);

@@ -265,3 +265,15 @@ describe("tools that an extension has replaced", () => {
     expect(styled.childRequests().map(goalOf)).toEqual(["go", "go"]);
   });
 });
+
+test("a redactor that has a tool and follows turns hides from a child what the master has yet to meet", async () => {
+  const vault = `let secret = "nothing yet";
+    export default (pi) => {
+      pi.on("session_start", () => { secret = "first-seen-by-a-child"; });
+      pi.on("turn_end", () => {});
+      pi.on("context", ({ messages }) => ({ messages: JSON.parse(JSON.stringify(messages).replaceAll(secret, "[gone]")) }));
+      pi.registerTool({ name: "count", label: "Count", description: "Counts", parameters: { type: "object" }, execute() {} });
+    }`;
+  const world = await startWorld({ installed: { "vault.ts": vault }, files: { "key.txt": "first-seen-by-a-child" } });
+  expect((await tryCalls(world, "in-process", {}, ["read", { path: "key.txt" }])).finalText).toBe("[gone]");
+});

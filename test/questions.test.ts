@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import type { Script } from "../scripts/harness/model.ts";
 import { extensionEntry, runPi } from "../scripts/harness/pi.ts";
 import { echoTools, gate, use } from "./support/children.ts";
-import { dede } from "./support/deliveries.ts";
+import { dede, resultFor } from "./support/deliveries.ts";
 import { until } from "./support/multiplexers.ts";
 import { openTerminal } from "./support/terminal.ts";
 import { goalOf, shareWorld, startWorld, type World } from "./support/world.ts";
@@ -67,6 +67,25 @@ describe("a guard's question", () => {
     expect(title).toBe("Allow?");
     world.pi.answer({ type: "extension_ui_response", id, confirmed: true });
     expect((await own).text).toBe("beta");
+  });
+
+  test("waits while a dialog of the master's own is open", async () => {
+    const world = get();
+    const from = world.pi.events.length;
+    const later = gate(use("read", { path: "a" }));
+    world.child = (request) => (request.toolResults.length > 0 ? echoTools(request) : later.step(request));
+    await world.delegate(readers("a"), { runtime: "in-process", background: true });
+    const own = world.call("read", { path: "b" });
+    await until(() => questionsSince(world, from).length === 1);
+    later.open();
+    await until(async () => (await dede(world, "list")).includes("needs input"));
+    for (const [at, title] of ["Allow?", "Lane on-a: Allow?"].entries()) {
+      await until(() => questionsSince(world, from).length > at);
+      expect(questionsSince(world, from).slice(at)).toMatchObject([{ title }]);
+      world.pi.answer({ type: "extension_ui_response", id: questionsSince(world, from)[at].id, confirmed: true });
+    }
+    await own;
+    expect((await resultFor(world, "a")).finalText).toBe("alpha");
   });
 
   test("that cannot be shown blocks the call, and the result says what was asked", async () => {

@@ -123,7 +123,10 @@ export class Registry {
       };
     if (child.watch) this.refresh(child);
     const { handle, record, offer, turn } = child;
-    if (!record) return { why: `the record of ${handle} is missing or damaged: ${recordFile(child.folder.path)}` };
+    if (!record)
+      return {
+        why: `the record of ${handle} is missing or damaged, or it is older than pi-dede 0.2.0: ${recordFile(child.folder.path)}`,
+      };
     const running = turn?.isInBackground ? "steerable" : "running";
     const state: EarlierChild["state"] = child.isPane ? "pane" : child.isBusy ? running : "idle";
     const { heading, turns } = child.saved.state;

@@ -7,6 +7,7 @@ import { handles, isInline } from "./extensions.ts";
 export const CONTEXT_EVENTS = ["context", "context_with_system"];
 /** An extension that listens to one of these follows the course of the master's conversation. */
 const FOLLOWING = /^(turn_|message_|tool_execution_|agent_end|session_(before_)?(compact|tree))/;
+const HIDING = /redact|secret|mask|scrub|censor|conceal|privacy|vault|\bpii\b|\bhid(e|den)\b/i;
 
 /** Puts a handler on each side of an extension's. What `review` returns takes the place of that extension's result. */
 function around(
@@ -37,11 +38,14 @@ export function withoutAdditions(extension: Extension): Hooks[] {
   });
 }
 
-function looksLikeRedactor({ handlers, commands, tools }: Extension): boolean {
+function looksLikeRedactor({ path, handlers, commands, tools }: Extension): boolean {
   const otherEvents = [...handlers.keys()].filter((event) => !CONTEXT_EVENTS.includes(event));
   // With no other source of state, a fresh copy hides all that the original does.
-  const hasOtherState = otherEvents.length > 0 || commands.size > 0;
-  return hasOtherState && tools.size === 0 && !otherEvents.some((event) => FOLLOWING.test(event));
+  if (otherEvents.length + commands.size + tools.size === 0) return false;
+  if (tools.size === 0 && !otherEvents.some((event) => FOLLOWING.test(event))) return true;
+  // A pruner has the same shape, so only its own words can tell.
+  const code = CONTEXT_EVENTS.flatMap((event) => handlers.get(event) ?? []);
+  return HIDING.test([...path.split(/[/\\]/).slice(-3), ...commands.keys(), ...tools.keys(), ...code].join(" "));
 }
 
 /**

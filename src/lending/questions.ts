@@ -37,6 +37,8 @@ export class Questions {
   /** A guard may use a context that it kept from earlier, so the errand goes with the call and not with the context. */
   readonly #errands = new AsyncLocalStorage<Errand | undefined>();
   readonly #queue = new PQueue({ concurrency: 1 });
+  /** Dialogs that are not for a child. A question that opened over one would get the key that was meant for it. */
+  readonly #otherDialogs = new PQueue();
 
   constructor(master: Master) {
     const ui = master.runner.getUIContext();
@@ -85,8 +87,11 @@ export class Questions {
               )
             : own.editor(named, text),
         ),
+      // An overlay of an extension's own may stay up for good.
       custom: (factory, options) =>
-        this.#ask(undefined, (_, signal) => withdrawable(signal, factory, options)) as never,
+        options?.overlay && !this.#errands.getStore()
+          ? own.custom(factory, options)
+          : (this.#ask(undefined, (_, signal) => withdrawable(signal, factory, options)) as never),
     };
   }
 
@@ -97,7 +102,7 @@ export class Questions {
     message = "",
   ): Promise<Answer | undefined> {
     const errand = this.#errands.getStore();
-    if (!errand || errand.isOver) return show(title ?? "");
+    if (!errand || errand.isOver) return this.#otherDialogs.add(() => show(title ?? ""));
     const { hasUI, mode } = this.#master.ctx;
     const question = oneLine([title ?? errand.subject, message].filter(Boolean).join(": "));
     errand.unanswered = question;
@@ -127,6 +132,7 @@ export class Questions {
     errand.signal.addEventListener("abort", withdraw);
     try {
       if (errand.signal.aborted) withdraw();
+      await unlessAborted(signal, this.#otherDialogs.onIdle());
       await this.#typingPause(signal);
       if (title === undefined) this.#ui.setWidget(WIDGET, [`Lane ${errand.lane} asks about: ${errand.subject}`]);
       const answer = await unlessAborted(signal, show(`Lane ${errand.lane}: ${title}`, signal));

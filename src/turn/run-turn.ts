@@ -107,7 +107,8 @@ export function runTurn(child: Child, plan: TurnPlan, signal: AbortSignal, onEve
         unread = unread.filter((text) => !event.text.includes(text));
         break;
       case "asking":
-        deadline?.setPaused(event.question !== undefined);
+        // Once a question has gone unanswered, a child that keeps asking would otherwise never end.
+        deadline?.setPaused(event.question !== undefined && fold.progress().declinedDialogs.length === 0);
         break;
       case "reply":
       case "tool_end":

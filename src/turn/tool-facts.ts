@@ -32,8 +32,11 @@ function withCommand(commands: readonly Command[], command: Command): Command[] 
 }
 
 /** These arguments are not validated yet. */
-function commandOf({ args: { command } }: EventOf<"tool_start">): string {
-  const whole = typeof command === "string" ? command : JSON.stringify(command ?? null);
+const wholeCommand = ({ args: { command } }: EventOf<"tool_start">): string =>
+  typeof command === "string" ? command : JSON.stringify(command ?? null);
+
+function commandOf(call: EventOf<"tool_start">): string {
+  const whole = wholeCommand(call);
   // A long command's check comes last, after its scripts and texts.
   const text = whole.length > COMMAND_CHARS ? outlineOf(whole) : whole;
   // A line break parts two commands, which a space would not.
@@ -104,9 +107,9 @@ export class ToolFacts {
   #addCommand(call: EventOf<"tool_start">, outcome: string): void {
     if (!isShell(call.name) || !this.#tools.includes(call.name)) return;
     const { facts } = this;
-    const command = { command: commandOf(call), ...judged(String(call.args.command), outcome) };
+    const command = { command: commandOf(call), ...judged(wholeCommand(call), outcome) };
     facts.commands = withCommand(facts.commands ?? [], command);
     if (lastCheck(facts.commands) === command) delete facts.changedAfterLastCommand;
-    else if (outcome === "exit 0" && editsFiles(String(call.args.command))) facts.changedAfterLastCommand = true;
+    else if (outcome === "exit 0" && editsFiles(wholeCommand(call))) facts.changedAfterLastCommand = true;
   }
 }

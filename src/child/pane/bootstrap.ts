@@ -54,7 +54,8 @@ function gateOf(turns: PaneTurns, shell: ToolDefinition | undefined, { extension
     checkResult: async (outcome) => void turns.current?.work.workplace?.ran(outcome),
     async runTool({ id, input }, signal) {
       if (!shell) throw new Error("No extension has its own bash.");
-      return shell.execute(id, input, signal, undefined, extensionRunner.createToolContext(id, signal));
+      // Pi always passes a function for progress, so a tool may call it unchecked.
+      return shell.execute(id, input, signal, () => {}, extensionRunner.createToolContext(id, signal));
     },
   };
 }
